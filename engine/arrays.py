@@ -48,11 +48,22 @@ def byte_array(parts: Sequence[bytes]) -> Array:
     return np.frombuffer(bytearray().join(parts), np.uint8)
 
 
+def literal(text: bytes) -> Array:
+    """Bytes for a kernel to read."""
+    return np.frombuffer(text, np.uint8)
+
+
+def pieces(data: Array, bounds: Array) -> list[bytes]:
+    """Bytes, cut apart at these places."""
+    whole = data[: bounds[-1]].tobytes()
+    return [whole[start:end] for start, end in pairwise(bounds.tolist())]
+
+
 def bounds_of(sizes: ArrayLike) -> Array:
     """Where each of some consecutive runs starts, and where the last one ends."""
     sizes = np.asarray(sizes, np.int64)
     bounds = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=bounds[1:])
+    np.add.accumulate(sizes, out=bounds[1:])
     return bounds
 
 

@@ -11,11 +11,9 @@ from store.patents.redis_catalogue import RedisCatalogue
 from streams.schema import checked_patent
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from engine.events import Event
     from engine.filters import Filters
     from engine.history.histories import Histories
+    from engine.scoring import Lists
     from streams.live import LiveIndex
 
 Listing = dict[str, Any]
@@ -32,25 +30,6 @@ class UnknownPatentError(PatrecError):
     pass
 
 
-class Item(msgspec.Struct, gc=False):
-    patent: str
-    score: float
-    because: str | None
-
-
-class Ranked(msgspec.Struct, gc=False):
-    """A list as `store.list_codec` writes it."""
-
-    model: str | None
-    format: int
-    updated: int
-    source: str
-    items: list[Item]
-
-
-_decode = msgspec.json.Decoder(Ranked).decode
-
-
 def stored(store: Store, user: str) -> Listing:
     """What a frontend gets: the reader's list, or else the trending one."""
     value = store.redis.get(store.keys.recs(user)) or store.redis.get(store.keys.trending)
@@ -59,20 +38,7 @@ def stored(store: Store, user: str) -> Listing:
     return dict(msgspec.json.decode(value))
 
 
-def rank(
-    live: "LiveIndex",
-    histories: "Histories",
-    events: "Sequence[list[Event]]",
-    filters: "Filters",
-    size: int | None,
-) -> list[Ranked]:
-    """Each reader's list, were these events theirs too. Nothing is stored or counted."""
-    from engine.step import step
-
-    return list(map(_decode, live.encode(step(live.index, histories, events, filters, size).lists)))
-
-
-def rank_like(live: "LiveIndex", patent: str, filters: "Filters", size: int | None) -> Ranked:
+def rank_like(live: "LiveIndex", patent: str, filters: "Filters", size: int | None) -> "Lists":
     from engine.similar import similar
 
     index, patent = live.index, checked_patent(patent)
@@ -81,20 +47,25 @@ def rank_like(live: "LiveIndex", patent: str, filters: "Filters", size: int | No
     lists = similar(index, patent, size or index.settings.list_size, filters)
     if not lists.counts[0] and not index.knows(patent):
         raise UnknownPatentError("That patent is not in the catalogue, and has too few readers.")
-    return _decode(live.encode(lists)[0])
+    return lists
 
 
 def scored(
     store: Store, live: "LiveIndex", user: str, filters: "Filters", size: int | None
 ) -> Listing:
+    from engine.step import step
     from store.readers import history_of
 
-    (ranked,) = rank(live, history_of(store, user), [[]], filters, size)
-    return dict(msgspec.to_builtins(ranked))
+    return _listing(live, step(live.index, history_of(store, user), [[]], filters, size).lists)
 
 
 def like(live: "LiveIndex", patent: str, filters: "Filters", size: int | None) -> Listing:
-    return dict(msgspec.to_builtins(rank_like(live, patent, filters, size)))
+    return _listing(live, rank_like(live, patent, filters, size))
+
+
+def _listing(live: "LiveIndex", lists: "Lists") -> Listing:
+    (value,) = live.encode(lists)
+    return dict(msgspec.json.decode(value))
 
 
 def latest_interests(history: "Histories", most: int, public_only: bool = False) -> list[str]:

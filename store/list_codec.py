@@ -1,35 +1,29 @@
 """Lists as the JSON that frontends read. Compiled, since every event ends in one."""
 
-from itertools import pairwise
-
 import msgspec
 import numpy as np
 
 from encoder.compiled import compiled, compiled_lean
-from engine.arrays import NO_ROW, Array
+from engine.arrays import NO_ROW, Array, literal, pieces
 from engine.scoring import Lists
 from store.copying import write, write_byte, write_span
 
 FORMAT = 1
 
-
-def _literal(text: bytes) -> Array:
-    return np.frombuffer(text, np.uint8)
-
-
-_TRENDING = _literal(b'"trending","items":[')
-_PERSONAL = _literal(b'"personal","items":[')
-_PATENT = _literal(b'{"patent":')
-_SCORE = _literal(b',"score":')
-_BECAUSE = _literal(b',"because":')
-_NULL = _literal(b"null")
-_END = _literal(b"]}")
-_CONTROL = _literal(b"\\u00")
-_HEX = _literal(b"0123456789abcdef")
-_TWO_DIGITS = _literal(b"".join(b"%02d" % number for number in range(100)))
+_TRENDING = literal(b'"trending","items":[')
+_PERSONAL = literal(b'"personal","items":[')
+_PATENT = literal(b'{"patent":')
+_SCORE = literal(b',"score":')
+_BECAUSE = literal(b',"because":')
+_NULL = literal(b"null")
+_END = literal(b"]}")
+_CONTROL = literal(b"\\u00")
+_HEX = literal(b"0123456789abcdef")
+_TWO_DIGITS = literal(b"".join(b"%02d" % number for number in range(100)))
 _QUOTE, _BACKSLASH, _SPACE, _ZERO, _POINT, _COMMA, _BRACE = b'"\\ 0.,}'
-# An id of 256 control characters, escaped, twice, and the rest of an item.
-_LONGEST_ITEM = 2 * 6 * 256 + 100
+# Of 256 control characters, escaped and quoted.
+LONGEST_ID = 6 * 256 + 2
+_LONGEST_ITEM = 2 * LONGEST_ID + 100
 
 
 def opening(model: str | None) -> bytes:
@@ -39,9 +33,7 @@ def opening(model: str | None) -> bytes:
 
 def encode_lists(lists: Lists, model: str | None, updated: int) -> list[bytes]:
     head = opening(model) + b'"format":%d,"updated":%d,"source":' % (FORMAT, updated)
-    data, bounds = _encode(_literal(head), *lists)
-    text = data.data
-    return [text[start:end].tobytes() for start, end in pairwise(bounds.tolist())]
+    return pieces(*_encode(literal(head), *lists))
 
 
 @compiled
@@ -54,11 +46,15 @@ def _encode(
     for reader in range(len(counts)):
         if len(out) - bounds[reader] < longest:
             out = np.concatenate((out, out))
-        at = write(out, bounds[reader], head)
-        at = write(out, at, _PERSONAL if personal[reader] else _TRENDING)
+        at = begin_items(out, bounds[reader], head, personal[reader])
         at = _write_items(out, at, picks[reader, : counts[reader]], table, text)
         bounds[reader + 1] = write(out, at, _END)
     return out, bounds
+
+
+@compiled_lean
+def begin_items(out: Array, at: int, head: Array, is_personal: bool) -> int:
+    return write(out, write(out, at, head), _PERSONAL if is_personal else _TRENDING)
 
 
 @compiled_lean
@@ -66,19 +62,19 @@ def _write_items(out: Array, at: int, picks: Array, table: Array, text: Array) -
     for place, pick in enumerate(picks):
         if place:
             at = write_byte(out, at, _COMMA)
-        at = _write_id(out, write(out, at, _PATENT), table[pick["row"]], text)
-        at = _write_score(out, write(out, at, _SCORE), pick["score"])
+        at = write_id(out, write(out, at, _PATENT), table[pick["row"]], text)
+        at = write_score(out, write(out, at, _SCORE), pick["score"])
         at = write(out, at, _BECAUSE)
         if pick["because"] == NO_ROW:
             at = write(out, at, _NULL)
         else:
-            at = _write_id(out, at, table[pick["because"]], text)
+            at = write_id(out, at, table[pick["because"]], text)
         at = write_byte(out, at, _BRACE)
     return at
 
 
 @compiled_lean
-def _write_id(out: Array, at: int, patent: np.void, text: Array) -> int:
+def write_id(out: Array, at: int, patent: np.void, text: Array) -> int:
     start, end = patent["name_start"], patent["name_end"]
     at = write_byte(out, at, _QUOTE)
     if patent["is_plain"]:
@@ -99,7 +95,7 @@ def _write_escaped(out: Array, at: int, name: Array) -> int:
 
 
 @compiled_lean
-def _write_score(out: Array, at: int, score: float) -> int:
+def write_score(out: Array, at: int, score: float) -> int:
     """To four decimal places."""
     whole, fraction = divmod(int(max(score, 0.0) * 10_000 + 0.5), 10_000)
     at = write_byte(out, _write_whole(out, at, whole), _POINT)

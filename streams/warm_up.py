@@ -14,6 +14,7 @@ from engine.similar import similar
 from engine.step import step
 from store.history_codec import decode_histories
 from store.list_codec import encode_lists
+from store.page_codec import CardTexts, encode_ids, encode_pages, rows_without_cards
 
 
 def warm_up() -> None:
@@ -26,6 +27,10 @@ def warm_up() -> None:
     index.count(views)
     index.links.add(views.rows[:1], views.rows[1:], np.ones(1), np.ones(1))
     encode_lists(lists, None, 0)
+    cards = CardTexts(np.zeros((len(index), 3), np.int64), np.zeros(0, np.uint8))
+    rows_without_cards(lists, cards)
+    encode_pages(lists, cards, None, 0)
+    encode_ids(lists)
     similar(index, "one", 1)
 
 

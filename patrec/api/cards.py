@@ -1,14 +1,22 @@
 """Pages of a list as JSON, with the catalogue's fields on each item."""
 
-from collections.abc import Collection
+import time
+from collections.abc import Sequence
+from weakref import ref
 
 import msgspec
+import numpy as np
 
-from patrec.lists import Ranked, card
+from engine.arrays import bounds_of, byte_array, with_room
+from engine.patents.index import PatentIndex
+from engine.scoring import Lists
+from patrec.lists import card
 from store.connection import State, Store
+from store.page_codec import CardTexts, encode_pages, rows_without_cards
 from store.patents.redis_catalogue import RedisCatalogue
+from streams.live import LiveIndex
 
-_MOST_CARDS = 200_000
+_MOST_BYTES = 128 * 2**20
 _encode = msgspec.json.Encoder().encode
 
 
@@ -17,33 +25,33 @@ class Cards:
 
     def __init__(self, store: Store) -> None:
         self._catalogue = RedisCatalogue(store)
-        self._changes = (0, 0)
+        self._valid_for: object = None
         self._forget()
 
-    def encode(self, pages: Collection[Ranked], state: State) -> list[bytes]:
-        changes = state.catalogue, state.takedowns
-        if changes != self._changes or len(self._openings) > _MOST_CARDS:
-            self._changes = changes
+    def encode(self, live: LiveIndex, groups: Sequence[Lists], state: State) -> list[bytes]:
+        """Each list of each group."""
+        # Rows are those of one index, which must not be kept alive for this.
+        valid_for = ref(live.index), state.catalogue, state.takedowns
+        if valid_for != self._valid_for or self._size > _MOST_BYTES:
+            self._valid_for = valid_for
             self._forget()
-        named = {item.patent for page in pages for item in page.items}
-        named.update([item.because for page in pages for item in page.items if item.because])
-        self._fetch(list(named.difference(self._openings)))
-        return list(map(self._encode_page, pages))
+        self._held = self._held._replace(spans=with_room(self._held.spans, len(live.index)))
+        if rows := {row for lists in groups for row in rows_without_cards(lists, self._held)}:
+            self._fetch(live.index, list(rows))
+        model, now = live.version, int(time.time())
+        return [page for lists in groups for page in encode_pages(lists, self._held, model, now)]
 
     def _forget(self) -> None:
-        # An item's JSON up to its score, and the rest of an item that the patent is the reason for.
-        self._openings: dict[str, bytes] = {}
-        self._reasons: dict[str | None, bytes] = {None: b',"because":null,"because_title":null}'}
+        self._held, self._size = CardTexts(np.zeros((0, 3), np.int64), np.zeros(0, np.uint8)), 0
 
-    def _fetch(self, patents: list[str]) -> None:
+    def _fetch(self, index: PatentIndex, rows: list[int]) -> None:
+        patents, parts = index.names(np.array(rows)), list[bytes]()
         for patent, record in zip(patents, self._catalogue.read(patents), strict=True):
             shown = card(record) if record else {"patent": patent, "title": None}
             reason = _encode({"because": patent, "because_title": shown["title"]})
-            self._openings[patent] = _encode(shown)[:-1] + b',"score":'
-            self._reasons[patent] = b"," + reason[1:]
-
-    def _encode_page(self, page: Ranked) -> bytes:
-        openings, reasons = self._openings, self._reasons
-        items = [openings[i.patent] + _encode(i.score) + reasons[i.because] for i in page.items]
-        head = _encode({"model": page.model, "updated": page.updated, "source": page.source})
-        return b"".join((head[:-1], b',"items":[', b",".join(items), b"]}"))
+            parts += _encode(shown)[:-1] + b',"score":', b"," + reason[1:]
+        bounds = self._size + bounds_of(list(map(len, parts)))
+        spans, text = self._held.spans, with_room(self._held.text, bounds[-1])
+        text[self._size : bounds[-1]] = byte_array(parts)
+        spans[rows] = np.column_stack((bounds[:-1:2], bounds[1::2], bounds[2::2]))
+        self._held, self._size = CardTexts(spans, text), bounds[-1]

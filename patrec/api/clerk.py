@@ -1,21 +1,25 @@
 """The one thread's work that needs the index: lists, events, and keeping up with Redis."""
 
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
+
+import msgspec
 
 from encoder.errors import PatrecError
 from engine.events import Event
 from engine.filters import Filters
+from engine.scoring import Lists
 from engine.settings import EngineSettings
+from engine.step import step
 from patrec import influence, lists
 from patrec.api import paging
 from patrec.api.cards import Cards
 from patrec.api.metrics import READER_LISTS
-from patrec.lists import Ranked
 from store.connection import Store
 from store.history_codec import decode_histories, fault_in
+from store.page_codec import encode_ids
 from store.patents.influence import standings as read_standings
 from store.readers import read_histories
 from streams.live import LiveIndex
@@ -93,51 +97,76 @@ class Clerk:
     def _answer(self, live: LiveIndex, questions: dict[int, Question]) -> dict[int, object]:
         # Not left to the next tick: a takedown holds from the moment that it returns.
         live.follow_takedowns(state := self._store.state())
-        ranked = self._rank(live, questions)
-        pages = {place: each for place, each in ranked.items() if isinstance(each, Ranked)}
-        walks = [self._turn_to_page(live, questions[place], page) for place, page in pages.items()]
+        failures: dict[int, object] = {}
+        groups, walks = [], []
+        answered: list[int] = []
+        for places, ranked in self._rank(live, questions):
+            if isinstance(ranked, Lists):
+                groups.append(ranked)
+                answered += places
+                walks += self._turn_to_pages(live, [questions[place] for place in places], ranked)
+            else:
+                failures |= dict.fromkeys(places, ranked)
         paging.note(self._store, walks)
-        sources = Counter(page.source for place, page in pages.items() if questions[place].user)
-        for source, count in sources.items():
-            READER_LISTS.labels(source).inc(count)
-        return ranked | dict(zip(pages, self._cards.encode(pages.values(), state), strict=True))
+        return failures | dict(zip(answered, self._cards.encode(live, groups, state), strict=True))
 
-    def _rank(self, live: LiveIndex, questions: dict[int, Question]) -> dict[int, object]:
-        """Each list down to the end of its window, in one step for all that are alike."""
+    def _rank(
+        self, live: LiveIndex, questions: dict[int, Question]
+    ) -> Iterator[tuple[list[int], object]]:
+        """Some questions' places, with their failure, or their lists down to the window's end.
+
+        All that are alike take one step, in which nothing is stored or counted.
+        """
         users = [question.user for question in questions.values() if question.user]
         stored = dict(zip(users, read_histories(self._store, users), strict=True)) if users else {}
-        ranked: dict[int, object] = {}
         alike = defaultdict[tuple[Filters, int], list[int]](list)
         for place, (window, user, _, like) in questions.items():
             size = window.depth
             if like:
-                ranked[place] = _attempt(lists.rank_like, live, like, window.filters, size)
+                yield [place], _attempt(lists.rank_like, live, like, window.filters, size)
             elif user and (value := stored[user]) is not None and (fault := fault_in(value)):
-                ranked[place] = _unreadable(fault)
+                yield [place], _unreadable(fault)
             else:
                 alike[window.filters, size].append(place)
         for (filters, size), places in alike.items():
             group = [questions[place] for place in places]
             histories = decode_histories([stored.get(each.user or "") for each in group])
             visits = [_visit(each.viewed) if each.viewed else [] for each in group]
-            ranked |= zip(places, lists.rank(live, histories, visits, filters, size), strict=True)
-        return ranked
+            ranked = step(live.index, histories, visits, filters, size).lists
+            _count_sources(group, ranked)
+            yield places, ranked
 
-    def _turn_to_page(
-        self, live: LiveIndex, question: Question, ranked: Ranked
-    ) -> tuple[paging.Walk, list[str]]:
-        """Cut a list down to its window. Returns all that its caller has then been served."""
-        (filters, offset, limit, session, order), user, viewed, like = question
-        variant = filters, session, order
-        walk = paging.walk_of(self._store, user or (viewed, like, variant), variant)
-        served = paging.served_before(self._store, walk, offset)
-        fresh = paging.not_yet_served(live.index, ranked.items, served)
-        if order:
-            standings = read_standings(self._store, [item.patent for item in fresh])
-            fresh = [fresh[place] for place in influence.places_by(standings, order)]
-        skipped = offset - len(served)
-        ranked.items = fresh[skipped : skipped + limit]
-        return walk, served + [item.patent for item in fresh[: skipped + limit]]
+    def _turn_to_pages(
+        self, live: LiveIndex, group: list[Question], ranked: Lists
+    ) -> Iterator[tuple[paging.Walk, bytes]]:
+        """Cut each list down to its window. Gives all that its caller has then been served."""
+        for reader, served in enumerate(encode_ids(ranked)):
+            window, user, viewed, like = group[reader]
+            variant = window.filters, window.session, window.order
+            walk = paging.walk_of(self._store, user or (viewed, like, variant), variant)
+            if window.offset or window.order:  # Any other list is its first page already.
+                served = msgspec.json.encode(self._cut(live, window, walk, ranked, reader))
+            yield walk, served
+
+    def _cut(
+        self, live: LiveIndex, window: Window, walk: paging.Walk, ranked: Lists, reader: int
+    ) -> list[str]:
+        served, picks = paging.served_before(self._store, walk, window.offset), ranked.picks[reader]
+        fresh = paging.not_yet_served(live.index, picks[: ranked.counts[reader]], served)
+        if window.order:
+            standings = read_standings(self._store, live.index.names(fresh["row"]))
+            fresh = fresh[influence.places_by(standings, window.order)]
+        skipped = window.offset - len(served)
+        page = fresh[skipped : skipped + window.limit]
+        picks[: len(page)], ranked.counts[reader] = page, len(page)
+        return served + live.index.names(fresh["row"][: skipped + window.limit])
+
+
+def _count_sources(group: list[Question], ranked: Lists) -> None:
+    pairs = zip(group, ranked.personal.tolist(), strict=True)
+    are_personal = [is_personal for question, is_personal in pairs if question.user]
+    for source in set(are_personal):
+        READER_LISTS.labels("personal" if source else "trending").inc(are_personal.count(source))
 
 
 def _visit(viewed: tuple[str, ...]) -> list[Event]:

@@ -3,7 +3,9 @@
 The routes are still FastAPI's, and so are their paths, validation and OpenAPI.
 """
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -12,25 +14,36 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from patrec.api.routing import Handler, Route, read_query
 
+_KEPT_QUERIES = 256
+
 
 class ExpressRoute(Route):
     """Its endpoint takes `request`, `query` and its path's parameters, and returns a response."""
 
     def answerer(self) -> Handler:
-        fields = [(each.name, each) for each in self.dependant.path_params]
-        fields += [("query", each) for each in self.dependant.query_params]
+        in_path, (in_query,) = self.dependant.path_params, self.dependant.query_params
         may_repeat = self.parameters()
 
+        # A site asks in a few ways, over and over. No endpoint changes its query.
+        @functools.lru_cache(_KEPT_QUERIES)
+        def query_of(text: bytes) -> Any:
+            return _valid(in_query, "query", read_query(text, may_repeat))
+
         async def answer(request: Request) -> Response:
-            arguments = request.path_params | {"query": read_query(request, may_repeat)}
-            for name, field in fields:
-                arguments[name], errors = field.validate(arguments[name], loc=(name,))
-                if errors:
-                    raise RequestValidationError(errors)
+            scope = request.scope
+            arguments = {f.name: _valid(f, f.name, scope["path_params"][f.name]) for f in in_path}
+            arguments["query"] = query_of(scope["query_string"])
             response: Response = await self.endpoint(request, **arguments)
             return response
 
         return answer
+
+
+def _valid(field: Any, name: str, value: object) -> Any:
+    value, errors = field.validate(value, loc=(name,))
+    if errors:
+        raise RequestValidationError(errors)
+    return value
 
 
 class Express:

@@ -10,11 +10,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 from redis import ResponseError
 
-from engine.arrays import NO_ROW
+from engine.arrays import NO_ROW, Array
 from engine.patents.index import PatentIndex
-from patrec.lists import Item
 from store.connection import Store
 from store.keys import digest_of
 
@@ -47,23 +47,19 @@ def walk_of(store: Store, owner: object, variant: object) -> Walk:
 
 def served_before(store: Store, walk: Walk, offset: int) -> list[str]:
     noted = store.redis.hget(*walk) if offset else None
-    return msgspec.msgpack.decode(noted, type=list[str])[:offset] if noted else []
+    return msgspec.json.decode(noted, type=list[str])[:offset] if noted else []
 
 
-def not_yet_served(index: PatentIndex, items: list[Item], served: list[str]) -> list[Item]:
+def not_yet_served(index: PatentIndex, picks: Array, served: list[str]) -> Array:
     """By family, since another member may have come to stand for it."""
-    if not served:
-        return items
     rows, families = index.find(served), index.table["family"]
-    taken = set(families[rows[rows != NO_ROW]].tolist())
-    own = families[index.find([item.patent for item in items])].tolist()
-    return [item for item, family in zip(items, own, strict=True) if family not in taken]
+    fresh: Array = picks[~np.isin(families[picks["row"]], families[rows[rows != NO_ROW]])]
+    return fresh
 
 
-def note(store: Store, walks: Sequence[tuple[Walk, list[str]]]) -> None:
-    values = [
-        part for walk, served in walks for part in (walk.field, msgspec.msgpack.encode(served))
-    ]
+def note(store: Store, walks: Sequence[tuple[Walk, bytes]]) -> None:
+    """Each with all the patents that it has served, as a JSON array."""
+    values = [part for walk, served in walks for part in (walk.field, served)]
     # A Redis that is full or read-only can still give lists.
     with suppress(ResponseError):
         store.run_split(_NOTE, [walk.key for walk, _ in walks], values, items=len(walks))

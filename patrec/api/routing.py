@@ -10,6 +10,7 @@ import msgspec
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 from starlette.convertors import Convertor, register_url_convertor
+from starlette.datastructures import QueryParams
 
 from patrec.api.access import Caller, Scope
 from patrec.api.errors import response_to
@@ -95,7 +96,7 @@ class Route(APIRoute):
         usual, may_repeat = super().get_route_handler(), self.parameters()
 
         async def answer(request: Request) -> Response:
-            read_query(request, may_repeat)
+            read_query(request.scope["query_string"], may_repeat)
             return await usual(request)
 
         return answer
@@ -110,10 +111,10 @@ class Route(APIRoute):
         }
 
 
-def read_query(request: Request, may_repeat: dict[str, bool]) -> dict[str, Any]:
+def read_query(text: bytes, may_repeat: dict[str, bool]) -> dict[str, Any]:
     """Refuses what FastAPI would pass over in silence."""
     values: dict[str, Any] = {}
-    for name, value in request.query_params.multi_items() if request.scope["query_string"] else ():
+    for name, value in QueryParams(text).multi_items() if text else ():
         if name not in may_repeat:
             known = f"It takes {', '.join(may_repeat)}." if may_repeat else "It takes none."
             raise HTTPException(422, f"This route has no parameter `{name[:40]}`. {known}")

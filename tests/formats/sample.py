@@ -84,7 +84,8 @@ def make(site):
     ledger.advance({"group/views/0": Checkpoint("topic-id", 5, 8, ORDERED)})
     setbacks.record(store, setbacks.Setback(gap=NOON))
     owe_sweep(store)
-    paging.note(store, [(paging.walk_of(store, "ann", "variant"), LASERS[3:5])])
+    served = json.dumps(LASERS[3:5]).encode()
+    paging.note(store, [(paging.walk_of(store, "ann", "variant"), served)])
     return {
         "versions": versions(),
         "receipt": Receipt("topic-id", ORDERED, (0,)).encode(),

@@ -21,6 +21,7 @@ from engine.step import step
 from store.history_codec import decode_histories, encode_histories, fault_in
 from store.keys import Keys
 from store.list_codec import encode_lists
+from store.page_codec import CardTexts, encode_ids, encode_pages, rows_without_cards
 from streams.sweep import from_other_model, showing_any
 
 ids = st.text(min_size=1, max_size=64) | st.text('"\\{}:,*\x00\n\x7fa特', min_size=1, max_size=8)
@@ -96,6 +97,31 @@ def test_lists_are_plain_json_whatever_the_ids(patents, score, model):
         assert {name: listing[name] for name in promised} == promised
         assert not from_other_model(model)(value)
         assert from_other_model(f"{model}2")(value)
+
+
+@given(st.lists(ids, min_size=1, max_size=20, unique=True), st.floats(0, 1e6), st.integers(0, 20))
+@example(["\x01" * 255 + letter for letter in "abcdefghijklmnopqrst"], 9.99996, 20)
+def test_page_is_the_stored_list_with_cards(patents, score, length):
+    lists = lists_of(patents, readers=9)
+    lists.counts[1:] = min(length, len(patents))
+    lists.picks["score"] = score
+    lists.picks["because"][:, 1:] = lists.picks["row"][:, :-1]
+    parts = [
+        part % json.dumps(patent)
+        for patent in patents
+        for part in ('{"patent":%s,"score":', ',"because":%s,"because_title":null}')
+    ]
+    text, bounds = pack(parts)
+    cards = CardTexts(np.zeros((len(patents), 3), np.int64), text)
+    assert set(rows_without_cards(lists, cards)) == set(range(len(patents)))
+    cards.spans[:] = np.column_stack((bounds[:-1:2], bounds[1::2], bounds[2::2]))
+    assert not rows_without_cards(lists, cards)
+    encoded = encode_lists(lists, "m", 17), encode_pages(lists, cards, "m", 17), encode_ids(lists)
+    for stored, page, served in zip(*(map(json.loads, each) for each in encoded), strict=True):
+        del stored["format"]
+        items = [item | {"because_title": None} for item in stored["items"]]
+        assert page == stored | {"items": items}
+        assert served == [item["patent"] for item in items]
 
 
 @given(st.lists(ids, min_size=1, max_size=5, unique=True), ids)
