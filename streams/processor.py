@@ -3,18 +3,14 @@
 The worker, imports, the sweep and the demo all write readers through it.
 """
 
-import logging
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from enum import Enum, auto
 from itertools import chain
 
 import numpy as np
 
-from encoder.errors import PatrecError
 from engine.arrays import Array
 from engine.events import Event
 from engine.history.histories import Histories
@@ -22,25 +18,21 @@ from engine.live.activity import Views
 from engine.settings import EngineSettings
 from engine.step import newcomer, step
 from store import counts, readers
-from store.connection import State, Store
-from store.history_codec import decode_histories, encode_histories, fault_in
+from store.connection import Store
+from store.history_codec import decode_histories, encode_histories
 from streams import measuring
 from streams.live import LiveIndex
 from streams.ordering.forwarding import Batch, Sorter
-
-log = logging.getLogger(__name__)
+from streams.switching import Switch
 
 TICK_SECONDS = 0.2
 _READERS_A_STEP = 384
 _CHECKS_A_TICK = 48  # of the live hit rate: plenty for a day's figure
 _MOST_SHORT_LISTS = 10_000
-_HEAVY_ENTRIES, _MOST_HEAVY = 500, 64
+_HEAVY_ENTRIES = 500
 _MOST_REVISITS = 1_000_000
-_RELOAD_PAUSE_SECONDS = 10
 # Events wait while lists are revisited.
 _REVISITS_A_STEP = 32
-# A batch gives up the interpreter's lock dozens of times, and waits out the loader's turn at each.
-_TURN_SECONDS, _USUAL_TURN_SECONDS = 0.00005, sys.getswitchinterval()
 
 
 class Cause(Enum):
@@ -58,16 +50,14 @@ class Processor:
         self.counts: Counter[str] = Counter()
         self.is_measured = True  # Not for past views: they are no traffic, and saw no lists.
         self._settings = settings
-        self._loader = ThreadPoolExecutor(1, "model")
-        self._loading: Future[LiveIndex] | None = None
-        self._next_load = self._next_tick = 0.0
+        self._switch = Switch(store)
+        self._next_tick = 0.0
         self._is_busy = False
         # Lists written from stale knowledge, perhaps after a sweep had passed them.
         self._revisits: set[str] = set()
         # Lists that a young site could not fill yet, and how many patents were trending then.
         self._short: set[str] = set()
         self._leaders = 0
-        self._heavy: set[str] = set()  # readers with long histories, active under this model
 
     def apply(self, events: Iterable[Event]) -> dict[str, str]:
         """Store events and fresh lists. Returns readers left as they were, each with the cause."""
@@ -104,11 +94,13 @@ class Processor:
                 measuring.OF_THIS_PROCESS.add(self.counts)
                 self.counts.clear()
         state = self.store.state()
-        self._switch_model(state)
+        if loaded := self._switch.successor(self.live, state):
+            self.live = loaded
+            self._leaders = -1  # Short lists are tried again, and readers who are gone drop out.
         self.live.follow_takedowns(state)
         self._is_busy = self.live.lacks_changes(state)
         is_current = measuring.OF_THIS_PROCESS.has_live_model = state.model == self.live.version
-        if is_tick and (is_current or self._loading is None):
+        if is_tick and (is_current or not self._switch.is_loading):
             self.write_trending()
         if self._is_busy:
             self.live.learn_changes(state)
@@ -121,10 +113,9 @@ class Processor:
         """Finish all that is due, as a process must before it exits."""
         while True:
             self._next_tick = 0.0
-            if not self.tend() and self._loading is None:
+            if not self.tend() and not self._switch.is_loading:
                 return
-            if self._loading:
-                self._loading.exception()
+            self._switch.wait()
 
     def write_trending(self) -> None:
         (value,) = self.live.encode(newcomer(self.live.index))
@@ -186,7 +177,7 @@ class Processor:
             measuring.count_events(self.counts, news)
         if active and len(histories.entries) >= _HEAVY_ENTRIES:
             heavy = np.flatnonzero(np.diff(histories.bounds) >= _HEAVY_ENTRIES)
-            self._remember(self._heavy, [users[reader] for reader in heavy], _MOST_HEAVY)
+            self._switch.expect(users[reader] for reader in heavy)
         short = np.flatnonzero(lists.counts < self._settings.list_size)
         present = [users[reader] for reader in short if before[reader] or events[reader]]
         self._remember(self._short, present, _MOST_SHORT_LISTS)
@@ -220,38 +211,6 @@ class Processor:
         except BaseException:
             self._revisits.update(some)
             raise
-
-    def _switch_model(self, state: State) -> None:
-        """Load a new model on another thread, and take it when it is ready."""
-        if self._loading is None:
-            is_stale = (state.model, state.era) != (self.live.version, self.live.era)
-            is_due = is_stale or self.live.is_overgrown
-            if is_due and time.monotonic() >= self._next_load:
-                heavy, self._heavy = list(self._heavy), set()
-                self._loading = self._loader.submit(self._successor, state.model, heavy)
-                sys.setswitchinterval(_TURN_SECONDS)
-        elif self._loading.done():
-            loading, self._loading = self._loading, None
-            sys.setswitchinterval(_USUAL_TURN_SECONDS)
-            try:
-                loaded = loading.result()
-            except PatrecError as error:
-                log.error("%s Staying on model %s.", error, self.live.version)
-                self._next_load = time.monotonic() + _RELOAD_PAUSE_SECONDS
-                return
-            self.live.share()
-            loaded.read_feed()
-            self.live = loaded
-            self._leaders = -1  # Short lists are tried again, and readers who are gone drop out.
-            log.info("Serving model %s.", loaded.version)
-
-    def _successor(self, version: str | None, heavy: list[str]) -> LiveIndex:
-        """A model lacks what crawlers opened, and meeting it all in a batch would hold that up."""
-        loaded = self.live.successor(version)
-        for value in readers.read_histories(self.store, heavy):
-            if value is not None and not fault_in(value):
-                loaded.index.rows(decode_histories([value]).patents)
-        return loaded
 
     @staticmethod
     def _remember(held: set[str], users: Sequence[str], most: int) -> None:
