@@ -23,6 +23,9 @@ _encode = msgspec.json.Encoder().encode
 class Cards:
     """Keeps records ready encoded, since decoding them would cost more than scoring the list."""
 
+    _held: CardTexts
+    _size: int  # of the text in use
+
     def __init__(self, store: Store) -> None:
         self._catalogue = RedisCatalogue(store)
         self._valid_for: object = None

@@ -98,7 +98,8 @@ class Clerk:
         # Not left to the next tick: a takedown holds from the moment that it returns.
         live.follow_takedowns(state := self._store.state())
         failures: dict[int, object] = {}
-        groups, walks = [], []
+        groups: list[Lists] = []
+        walks: list[tuple[paging.Walk, bytes]] = []
         answered: list[int] = []
         for places, ranked in self._rank(live, questions):
             if isinstance(ranked, Lists):
