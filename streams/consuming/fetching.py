@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import uvloop
 from aiokafka import client
 from aiokafka.errors import (
     KafkaError,
@@ -33,6 +34,9 @@ from streams.consuming.resuming import Extent, Receipt
 # long as that fetch waits. So it must let us finish what it has, and then ask for them all at once.
 _PREFETCH_PAUSE_SECONDS = 30
 _FETCH_WAIT_MS = 500
+# With fewer in a fetch we are keeping up. The next, if asked for at once, would only grow stale
+# while this one is written, and hold back what comes meanwhile.
+_BACKLOG_RECORDS = 256
 _PATIENCE_SECONDS = 5
 
 
@@ -59,6 +63,10 @@ class FetchThread(driver.AIOKafkaConsumerThread):
     # aiokafka makes a new assignment at each rebalance, with positions that we did not choose.
     _surveyed: Any = None
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, thread_loop=uvloop.new_event_loop(), **kwargs)
+        self._may_ask = asyncio.Event()
+
     def _create_worker_consumer(self, transport: Any) -> Any:
         consumer = super()._create_worker_consumer(transport)
         # Faust has no setting for this, and would hand over aborted transactions.
@@ -68,6 +76,20 @@ class FetchThread(driver.AIOKafkaConsumerThread):
         # Or else a broker would make a deleted topic anew, with its own partitions and times.
         client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
         return consumer
+
+    async def on_start(self) -> None:
+        await super().on_start()
+        fetcher = self._ensure_consumer()._fetcher
+        fetcher._prefetch_backoff = _PREFETCH_PAUSE_SECONDS
+        fetcher._proc_fetch_request = partial(self._ask_in_turn, fetcher._proc_fetch_request)
+
+    async def _ask_in_turn(self, ask: Callable[..., Awaitable[bool]], *request: Any) -> bool:
+        """Whether a broker had records."""
+        try:
+            await self._may_ask.wait()
+        except asyncio.CancelledError:
+            return False  # As aiokafka's own does.
+        return await ask(*request)
 
     async def survey(self) -> dict[Any, Extent] | None:
         consumer = self._ensure_consumer()
@@ -96,13 +118,15 @@ class FetchThread(driver.AIOKafkaConsumerThread):
 
     async def _fetch_records(self, consumer: Any, *args: Any, **kwargs: Any) -> Any:
         inflating.begin_fetch()
-        consumer._fetcher._prefetch_backoff = _PREFETCH_PAUSE_SECONDS
+        self._may_ask.set()
         try:
             records = await super()._fetch_records(consumer, *args, **kwargs)
         except (OffsetOutOfRangeError, NoOffsetForPartitionError):
             return None
         if not self._is_as_surveyed():
             return None
+        if 0 < sum(map(len, records.values())) < _BACKLOG_RECORDS:
+            self._may_ask.clear()
         held = self._surveyed
         return Fetch(records, {tp: held.state_value(tp).position for tp in held.tps})
 
