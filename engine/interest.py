@@ -39,8 +39,7 @@ def pick_by_interest(
     picks: Array,
 ) -> int:
     """`rows` and `totals` are working space, one place for each vote. Returns how many picks."""
-    _list_voted(world, seeds, rows)
-    _vote(world, seeds, interests)
+    _vote(world, seeds, interests, rows)
     for seed in seeds:
         interests[seed["row"]]["total"] = 0  # Barred anyway, and would crowd the likely winners.
     _take_totals(interests, rows, totals)
@@ -51,24 +50,17 @@ def pick_by_interest(
 
 
 @compiled_lean
-def _list_voted(world: World, seeds: Array, rows: Array) -> None:
-    place = 0
-    for seed in seeds:
-        span = world.spans[seed["row"]]
-        for link in world.links[span["start"] : span["end"]]:
-            rows[np.uint64(place)] = link["target"]
-            place += 1
-
-
-@compiled_lean
-def _vote(world: World, seeds: Array, interests: Array) -> None:
+def _vote(world: World, seeds: Array, interests: Array, rows: Array) -> None:
     """Without a branch, since no processor could predict one here."""
+    place = 0
     for number, seed in enumerate(seeds):
         span, weight = world.spans[seed["row"]], seed["weight"]
         for link in world.links[span["start"] : span["end"]]:
             interest, vote = interests[link["target"]], weight * link["similarity"]
             interest["total"] += vote
             interest["largest"] = max(interest["largest"], _ballot(vote, number))
+            rows[np.uint64(place)] = link["target"]
+            place += 1
 
 
 @compiled_lean

@@ -3,8 +3,6 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-import numpy as np
-
 from engine.arrays import Array
 from engine.events import Event
 from engine.filters import NO_FILTERS, Filters, rule_under
@@ -52,7 +50,7 @@ def step(
     is_human = at_human_pace(merged.bounds, merged.entries)
     readers, places = first_views(pool, merged.bounds, kept, rows, is_human)
     views = Views(rows[places], pool.entries["time"][places], merged.tokens[readers])
-    order = np.argsort(views.times, kind="stable")
+    order = views.times.argsort(kind="stable")
     return Step(merged, lists, views.only(order), readers[order])
 
 

@@ -2,17 +2,19 @@
 
 Format 1: a head, the entries, their patents' ids end to end, and a CRC-32C of all that.
 The head's `floor` is the time of the last erasure or merge that the history has undergone, or 0.
-Numbers are little-endian. Nothing here is compiled, so that showing a history needs no Numba.
+Numbers are little-endian.
 """
 
-from collections.abc import Sequence
-from itertools import pairwise
+import functools
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from crc32c import crc32c
 
 from encoder.errors import PatrecError
-from engine.arrays import Array, Texts, bounds_of, byte_array
+from engine.arrays import Array, Texts, bounds_of, byte_array, pieces
 from engine.history.histories import ENTRY, NEVER, Histories
 
 FORMAT = 1
@@ -24,9 +26,9 @@ _HEAD = np.dtype(
 )
 _STORED = np.dtype([("bits", "<i8"), ("weight", "<f4")])
 _HEAD_SIZE, _STORED_SIZE = _HEAD.itemsize, _STORED.itemsize
-# The first bit and the width of each field in `bits`. The time has all the bits above them.
-_PACKED = {"recent": (0, 1), "private": (1, 1), "kind": (2, 4), "size": (6, 10)}
-_TIME_BIT = 16
+# Where each field starts in `bits`. `recent` is the lowest bit.
+_PRIVATE_BIT, _KIND_BIT, _SIZE_BIT, _TIME_BIT = 1, 2, 6, 16
+_floor_in = struct.Struct(f"<{_HEAD_SIZE - 8}xq").unpack_from
 _NOBODY = np.array((FORMAT, NEVER, 0, 0, 0), _HEAD).tobytes() + bytes(STAMP_SIZE)
 # The checksum of any bytes that end in their own checksum.
 _INTACT = 0x48674BC7
@@ -42,53 +44,96 @@ def fault_in(value: bytes) -> str | None:
 
 
 def floors_of(values: Sequence[bytes | None]) -> Array:
-    heads = byte_array([(value or _NOBODY)[:_HEAD_SIZE] for value in values]).view(_HEAD)
-    return heads["floor"].copy()
+    return np.array([_floor_in(value)[0] if value else 0 for value in values], np.int64)
 
 
-def decode_histories(values: Sequence[bytes | None]) -> Histories:
-    """From values without a fault. None is a reader with no history."""
+def decode_histories(values: Sequence[bytes | None], *, compiling: bool = True) -> Histories:
+    """From values without a fault. None is a reader with no history.
+
+    For one history, a command is done sooner without `compiling`, which loads Numba.
+    """
     held = [value or _NOBODY for value in values]
-    heads = byte_array([value[:_HEAD_SIZE] for value in held]).view(_HEAD)
-    splits = list(zip(held, (_HEAD_SIZE + _STORED_SIZE * heads["count"]).tolist(), strict=True))
-    entries = _unpack(byte_array([value[_HEAD_SIZE:at] for value, at in splits]).view(_STORED))
-    ids = byte_array([value[at:-STAMP_SIZE] for value, at in splits])
-    bounds, patents = bounds_of(heads["count"]), Texts(ids, bounds_of(entries["size"]))
-    # Compiled code checks no bounds.
-    if (bounds[-1], patents.bounds[-1]) != (len(entries), len(ids)):
-        raise PatrecError("A stored history has a true checksum, but patrec did not write it.")
-    return Histories(bounds, heads["first_time"].copy(), entries, patents, heads["token"].copy())
+    unpack = _compiled(_unpack) if compiling else _unpack
+    try:
+        bounds, first_times, entries, ids, id_bounds, tokens = unpack(
+            byte_array(held), bounds_of(list(map(len, held)))
+        )
+    except ValueError:
+        raise PatrecError(
+            "A stored history has a true checksum, but patrec did not write it."
+        ) from None
+    return Histories(bounds, first_times, entries, Texts(ids, id_bounds), tokens)
 
 
-def encode_histories(histories: Histories, floors: Array | int = 0) -> list[bytes]:
-    bounds, first_times, entries, (ids, id_bounds), tokens = histories
-    heads = np.empty(len(tokens), _HEAD)
-    heads["format"], heads["count"] = FORMAT, bounds[1:] - bounds[:-1]
-    heads["first_time"], heads["token"], heads["floor"] = first_times, tokens, floors
-    parts = zip(
-        _pieces(heads, _HEAD_SIZE * np.arange(len(bounds))),
-        _pieces(_pack(entries), _STORED_SIZE * bounds),
-        _pieces(ids, id_bounds[bounds]),
-        strict=True,
-    )
-    return [body + crc32c(body).to_bytes(STAMP_SIZE, "little") for body in map(b"".join, parts)]
+def encode_histories(histories: Histories, floors: Array | None = None) -> list[bytes]:
+    bounds, first_times, entries, patents, tokens = histories
+    floors = np.zeros(len(tokens), np.int64) if floors is None else floors
+    bodies = pieces(*_compiled(_pack)(bounds, first_times, entries, *patents, tokens, floors))
+    return [body + crc32c(body).to_bytes(STAMP_SIZE, "little") for body in bodies]
 
 
-def _pieces(array: Array, bounds: Array) -> list[bytes]:
-    data = array.view(np.uint8).tobytes()
-    return [data[start:end] for start, end in pairwise(bounds.tolist())]
+@functools.cache
+def _compiled(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    from encoder.compiled import compiled
+
+    return compiled(kernel)
 
 
-def _pack(entries: Array) -> Array:
-    small = sum(entries[name].astype(np.uint16) << bit for name, (bit, _) in _PACKED.items())
-    stored = np.empty(len(entries), _STORED)
-    stored["bits"], stored["weight"] = entries["time"] << _TIME_BIT | small, entries["weight"]
-    return stored
+def _pack(
+    bounds: Array,
+    first_times: Array,
+    entries: Array,
+    ids: Array,
+    id_bounds: Array,
+    tokens: Array,
+    floors: Array,
+) -> tuple[Array, Array]:
+    starts = _HEAD_SIZE * np.arange(len(bounds)) + _STORED_SIZE * bounds + id_bounds[bounds]
+    data = np.empty(starts[-1], np.uint8)
+    for reader in range(len(tokens)):
+        value, own = data[starts[reader] :], entries[bounds[reader] : bounds[reader + 1]]
+        head, split = value[:_HEAD_SIZE].view(_HEAD)[0], _HEAD_SIZE + _STORED_SIZE * len(own)
+        head["format"], head["count"], head["floor"] = FORMAT, len(own), floors[reader]
+        head["first_time"], head["token"] = first_times[reader], tokens[reader]
+        for place, stored in enumerate(value[_HEAD_SIZE:split].view(_STORED)):
+            entry = own[place]
+            bits = entry["time"] << _TIME_BIT | entry["size"] << _SIZE_BIT
+            bits |= entry["kind"] << _KIND_BIT | entry["private"] << _PRIVATE_BIT | entry["recent"]
+            stored["bits"], stored["weight"] = bits, entry["weight"]
+        source = ids[id_bounds[bounds[reader]] : id_bounds[bounds[reader + 1]]]
+        target = value[split:]
+        for at in range(len(source)):
+            target[at] = source[at]
+    return data, starts
 
 
-def _unpack(stored: Array) -> Array:
-    entries, small = np.empty(len(stored), ENTRY), stored["bits"].astype(np.uint16)
-    entries["time"], entries["weight"] = stored["bits"] >> _TIME_BIT, stored["weight"]
-    for name, (bit, width) in _PACKED.items():
-        entries[name] = (small >> bit) & (2**width - 1)
-    return entries
+def _unpack(data: Array, starts: Array) -> tuple[Array, ...]:
+    """A ValueError where sizes disagree, since compiled code checks no bounds."""
+    readers, most = len(starts) - 1, len(data) // _STORED_SIZE
+    first_times, tokens = np.empty(readers, np.int64), np.empty(readers, np.uint64)
+    entries, bounds = np.empty(most, ENTRY), np.zeros(readers + 1, np.int64)
+    ids, id_bounds = np.empty(len(data), np.uint8), np.empty(most + 1, np.int64)
+    count = size = id_bounds[0] = 0
+    for reader in range(readers):
+        value = data[starts[reader] : starts[reader + 1] - STAMP_SIZE]
+        head = value[:_HEAD_SIZE].view(_HEAD)[0]
+        first_times[reader], tokens[reader] = head["first_time"], head["token"]
+        split = _HEAD_SIZE + _STORED_SIZE * np.int64(head["count"])
+        if split > len(value):
+            raise ValueError
+        source, target = value[split:], ids[size:]
+        for at in range(len(source)):
+            target[at] = source[at]
+        promised = size + len(source)
+        for stored in value[_HEAD_SIZE:split].view(_STORED):
+            entry, bits = entries[count], stored["bits"]
+            entry["time"], entry["weight"] = bits >> _TIME_BIT, stored["weight"]
+            entry["size"] = (bits & (1 << _TIME_BIT) - 1) >> _SIZE_BIT
+            entry["kind"] = (bits & (1 << _SIZE_BIT) - 1) >> _KIND_BIT
+            entry["private"], entry["recent"] = bits >> _PRIVATE_BIT & 1, bits & 1
+            count, size = count + 1, size + int(entry["size"])
+            id_bounds[count] = size
+        if size != promised:
+            raise ValueError
+        bounds[reader + 1] = count
+    return bounds, first_times, entries[:count], ids[:size], id_bounds[: count + 1], tokens

@@ -5,8 +5,8 @@ import numpy as np
 
 from encoder.compiled import compiled, compiled_lean
 from engine.arrays import NO_ROW, Array, literal, pieces
+from engine.copying import write, write_byte, write_span
 from engine.scoring import Lists
-from store.copying import write, write_byte, write_span
 
 FORMAT = 1
 

@@ -7,8 +7,8 @@ import numpy as np
 from encoder.compiled import compiled, compiled_lean
 from encoder.prefetch import prefetch
 from engine.arrays import NO_ROW, Array, literal, pieces
+from engine.copying import write, write_byte, write_span
 from engine.scoring import Lists
-from store.copying import write, write_byte, write_span
 from store.list_codec import LONGEST_ID, begin_items, opening, write_id, write_score
 
 _NO_REASON = literal(b',"because":null,"because_title":null}')

@@ -70,11 +70,11 @@ def read_lists(store: Store, users: Sequence[str]) -> list[bytes | None]:
     return store.get_many(list(map(store.keys.recs, users)))
 
 
-def history_of(store: Store, user: str) -> Histories:
+def history_of(store: Store, user: str, *, compiling: bool = True) -> Histories:
     (value,) = read_histories(store, [user])
     if value is not None and (fault := fault_in(value)):
         raise PatrecError(f"Cannot go on: {fault}.")
-    return decode_histories([value])
+    return decode_histories([value], compiling=compiling)
 
 
 def write(

@@ -12,7 +12,7 @@ from engine.ranker.signals import Ranker
 from engine.settings import EngineSettings
 from engine.similar import similar
 from engine.step import step
-from store.history_codec import decode_histories
+from store.history_codec import decode_histories, encode_histories
 from store.list_codec import encode_lists
 from store.page_codec import CardTexts, encode_ids, encode_pages, rows_without_cards
 
@@ -21,11 +21,12 @@ def warm_up() -> None:
     events = [[Event("reader", "one", 0), Event("reader", "other", 0)]]
     for ranker in (None, Ranker.untuned()):
         index = PatentIndex(replace(Model.untrained(), ranker=ranker), EngineSettings())
-        _, lists, views, _ = step(
+        histories, lists, views, _ = step(
             index, decode_histories([None]), events, Filters(applicants=("a",))
         )
     index.count(views)
     index.links.add(views.rows[:1], views.rows[1:], np.ones(1), np.ones(1))
+    encode_histories(histories)
     encode_lists(lists, None, 0)
     cards = CardTexts(np.zeros((len(index), 3), np.int64), np.zeros(0, np.uint8))
     rows_without_cards(lists, cards)

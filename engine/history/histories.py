@@ -20,6 +20,7 @@ ENTRY = np.dtype(
     ]
 )
 NEVER = np.iinfo(np.int64).max
+_DISMISS = int(Kind.DISMISS)
 
 
 class Histories(NamedTuple):
@@ -47,7 +48,7 @@ def from_events(events_by_reader: Collection[list[Event]]) -> Histories:
     entries["time"] = [event.time for event in events]
     entries["kind"] = np.frombuffer(bytes([event.kind for event in events]), np.uint8)
     entries["private"] = [event.private for event in events]
-    entries["size"] = np.diff(patents.bounds)
+    entries["size"] = patents.bounds[1:] - patents.bounds[:-1]
     bounds = bounds_of(list(map(len, events_by_reader)))
     tokens = np.frombuffer(secrets.token_bytes(8 * len(events_by_reader)), np.uint64) | np.uint64(1)
     return Histories(bounds, _first_times(bounds, entries), entries, patents, tokens)
@@ -59,19 +60,19 @@ def _newest_first(event: Event) -> tuple[int, str, int, bool]:
 
 def _first_times(bounds: Array, entries: Array) -> Array:
     first_times = np.full(len(bounds) - 1, NEVER)
-    interest = entries["kind"] != Kind.DISMISS
-    np.minimum.at(first_times, owners(bounds)[interest], entries["time"][interest])
+    times = np.where(entries["kind"] == _DISMISS, NEVER, entries["time"])
+    np.minimum.at(first_times, owners(bounds), times)
     return first_times
 
 
 def owners(bounds: Array) -> Array:
     """The reader that each entry belongs to."""
-    return np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+    return np.arange(len(bounds) - 1).repeat(bounds[1:] - bounds[:-1])
 
 
 def are_public(entries: Array) -> Array:
     """Which entries may count for other readers."""
-    return np.asarray(~entries["private"] & (entries["kind"] != Kind.DISMISS))
+    return np.asarray(~entries["private"] & (entries["kind"] != _DISMISS))
 
 
 def events_of(history: Histories, user: str, floor: int) -> list[Inherited]:

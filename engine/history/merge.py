@@ -11,6 +11,7 @@ import numpy as np
 
 from encoder.compiled import compiled, compiled_lean
 from engine.arrays import Array, Texts
+from engine.copying import write_span
 from engine.events import Kind
 from engine.history.histories import Histories
 from engine.patents.lookup import compare, is_first, table_size
@@ -114,9 +115,7 @@ def _gather(entries: Array, patents: Texts, places: Array) -> tuple[Array, Array
     size = 0
     for position, place in enumerate(places):
         gathered[position] = entries[place]
-        for byte in range(source_bounds[place], source_bounds[place + 1]):
-            data[size] = source[byte]
-            size += 1
+        size = write_span(data, size, source, source_bounds[place], source_bounds[place + 1])
         bounds[position + 1] = size
     return gathered, data[:size], bounds
 

@@ -7,11 +7,13 @@ import numpy as np
 from encoder.compiled import compiled, compiled_lean
 from encoder.prefetch import prefetch
 from engine.arrays import NO_ROW, Array, Texts
+from engine.copying import word_at
 
 SLOT = np.dtype([("key", "u8"), ("value", "i4")])
 # A secret of this process, so that nobody can craft an id that collides with another's.
 # No result depends on a fingerprint's value, and none is stored.
 _SEED = np.uint64(secrets.randbits(64))
+_WORD = 8
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -85,11 +87,23 @@ def compare(data: Array, start: int, end: int, other_start: int, other_end: int)
 def _fingerprints(data: Array, bounds: Array, seed: np.uint64) -> Array:
     keys = np.empty(len(bounds) - 1, np.uint64)
     for text in range(len(keys)):
-        state = seed
-        for position in range(bounds[text], bounds[text + 1]):
-            state = mixed(state ^ np.uint64(data[position]))
+        start, end = bounds[text], bounds[text + 1]
+        state = mixed(seed + np.uint64(end - start))
+        if end - start < _WORD:
+            for position in range(start, end):
+                state = mixed(state ^ np.uint64(data[position]))
+        else:
+            for position in range(start, end - _WORD, _WORD):
+                state = _absorbed(state, word_at(data, position), seed)
+            state = _absorbed(state, word_at(data, end - _WORD), seed)
         keys[text] = max(mixed(state), np.uint64(1))
     return keys
+
+
+@compiled_lean
+def _absorbed(state: np.uint64, word: np.uint64, seed: np.uint64) -> np.uint64:
+    """Mixed twice: after once, a change in a word's top bits could be undone by the next word."""
+    return mixed(mixed(state ^ word) + seed)
 
 
 @compiled_lean

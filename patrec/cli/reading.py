@@ -84,7 +84,8 @@ def profile(settings: Settings, user: str, as_json: bool) -> None:
     from streams.schema import checked_user
 
     user = checked_user(user)
-    history: list[Any] = histories.profile(history_of(open_store(settings), user))
+    stored = history_of(open_store(settings), user, compiling=False)
+    history: list[Any] = histories.profile(stored)
     if as_json:
         print_json({"history": history})
     elif not history:

@@ -107,13 +107,17 @@ class _Packer:
 
     def pack(self, name: str, *arguments: bytes | str | float) -> list[bytes]:
         values = [
-            each if isinstance(each, _BUFFERS) else str(each).encode()
+            each if type(each) is bytes else each.encode() if type(each) is str else _bytes(each)
             for each in (*name.split(), *arguments)
         ]
-        parts = [b"\r\n"] * (2 * len(values) + 2)
+        parts: list[Any] = [b"\r\n"] * (2 * len(values) + 2)
         parts[0] = b"*%d" % len(values)
         parts[1:-1:2], parts[2::2] = map(_announcement, map(len, values)), values
         return [b"".join(parts)]
+
+
+def _bytes(value: object) -> bytes | bytearray | memoryview:
+    return value if isinstance(value, _BUFFERS) else str(value).encode()
 
 
 @functools.lru_cache(2**12)

@@ -30,12 +30,14 @@ events = st.builds(
 )
 
 
-@given(st.lists(st.lists(events, max_size=5), max_size=4))
-def test_histories_come_back_as_they_went_in(readers):
+@given(st.lists(st.lists(events, max_size=5), max_size=4), st.booleans())
+def test_histories_come_back_as_they_went_in(readers, compiling):
     histories = from_events(readers)
+    histories.entries["recent"][::2], histories.entries["weight"][1::2] = True, 0.3
     values = encode_histories(histories)
     assert not any(map(fault_in, values))
-    back = decode_histories(values)
+    back = decode_histories(values, compiling=compiling)
+    assert back.tokens.tolist() == histories.tokens.tolist()
     assert back.bounds.tolist() == histories.bounds.tolist()
     assert back.first_times.tolist() == histories.first_times.tolist()
     assert back.entries.tolist() == histories.entries.tolist()
@@ -48,13 +50,14 @@ def test_history_of_format_one_stays_readable():
         "c600 e80300000000 00000000 c3a978 60e84500"
     )
     history = from_events([[Event("reader", "éx", 1000, Kind.SAVE, True)]])
-    assert encode_histories(history._replace(tokens=np.array([7]))) == [value]
+    assert encode_histories(history._replace(tokens=np.array([7], np.uint64))) == [value]
     assert encode_histories(decode_histories([value])) == [value]
 
 
-def test_history_whose_sizes_disagree_never_reaches_compiled_code():
+@pytest.mark.parametrize("cut", [2, 9])
+def test_history_whose_sizes_disagree_never_reaches_the_engine(cut):
     (value,) = encode_histories(from_events([[Event("reader", "patent", 5)]]))
-    body = value[:-6]
+    body = value[: -4 - cut]
     with pytest.raises(PatrecError, match="did not write it"):
         decode_histories([body + crc32c(body).to_bytes(4, "little")])
 

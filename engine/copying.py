@@ -1,4 +1,4 @@
-"""Writing bytes from compiled code. Each function returns where the next write belongs."""
+"""Moving bytes in compiled code. Each write returns where the next one belongs."""
 
 from typing import Any
 
@@ -27,6 +27,21 @@ def write_span(out: Array, at: int, source: Array, start: int, end: int) -> int:
     """Nothing is checked: the caller must have made room."""
     _memcpy(out.ctypes.data + at, source.ctypes.data + start, end - start)
     return at + end - start
+
+
+@compiled_lean
+def word_at(source: Array, start: int) -> np.uint64:
+    """The eight bytes from there, which must all exist."""
+    word: np.uint64 = _load(source.ctypes.data + start)
+    return word
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _load(_: Any, address: Any = None) -> Any:
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.load(builder.inttoptr(arguments[0], arguments[0].type.as_pointer()), align=1)
+
+    return types.uint64(types.int64), generate
 
 
 # Numba copies a slice byte by byte, after checking for overlap, at several times the cost.
