@@ -1,9 +1,44 @@
 """Returning freed memory to the system."""
 
 import ctypes
+import math
+import mmap
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+_FEWEST_MAPPED_BYTES, _FEWEST_IN_HUGE_PAGES = 2**20, 2**22
 
 
 def give_back() -> None:
     """glibc keeps small freed blocks for reuse. A large training leaves a gigabyte of them."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
+
+
+def mapped_zeros(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that take no memory until they are written, and give it all back when they go.
+
+    glibc promises that only above 32 MB, and NumPy would free them under the interpreter's lock.
+    """
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < _FEWEST_MAPPED_BYTES:
+        return np.zeros(shape, dtype)
+    try:
+        pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise MemoryError(f"cannot allocate {size:,} bytes") from error
+    if size >= _FEWEST_IN_HUGE_PAGES:
+        with suppress(AttributeError, OSError):  # Only some Linux kernels have them.
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.ndarray(shape, dtype, pages)
+
+
+def discard(arrays: Iterable[NDArray[Any]]) -> None:
+    """Give back the memory of any `mapped_zeros`, although they are still referred to."""
+    for array in arrays:
+        if isinstance(array.base, mmap.mmap):
+            array.base.madvise(mmap.MADV_DONTNEED)

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from encoder.memory import mapped_zeros
+
 Array: TypeAlias = NDArray[Any]
 
 NO_ROW = -1
@@ -71,14 +73,14 @@ def with_room(array: Array, size: int) -> Array:
     """The array, or a longer copy. Its zeroed tail takes no memory until it is written."""
     if size <= len(array):
         return array
-    longer = np.zeros((2 * size, *array.shape[1:]), array.dtype)
+    longer = mapped_zeros((2 * size, *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     return longer
 
 
 def to_take_over(shape: Sequence[int], dtype: DTypeLike) -> Array:
     """Zeros, with room behind them, for one owner to claim with `taken_over`."""
-    return np.zeros((2 * shape[0] + 1, *shape[1:]), dtype)[: shape[0]]
+    return mapped_zeros((2 * shape[0] + 1, *shape[1:]), dtype)[: shape[0]]
 
 
 def taken_over(array: Array) -> Array:
