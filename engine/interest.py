@@ -39,7 +39,8 @@ def pick_by_interest(
     picks: Array,
 ) -> int:
     """`rows` and `totals` are working space, one place for each vote. Returns how many picks."""
-    _vote(world, seeds, interests, rows)
+    voted = _vote(world, seeds, interests, rows)
+    rows, totals = rows[:voted], totals[:voted]
     for seed in seeds:
         interests[seed["row"]]["total"] = 0  # Barred anyway, and would crowd the likely winners.
     _take_totals(interests, rows, totals)
@@ -50,17 +51,18 @@ def pick_by_interest(
 
 
 @compiled_lean
-def _vote(world: World, seeds: Array, interests: Array, rows: Array) -> None:
-    """Without a branch, since no processor could predict one here."""
-    place = 0
+def _vote(world: World, seeds: Array, interests: Array, rows: Array) -> int:
+    """Lists the rows that get votes, and counts them. No processor could predict a branch here."""
+    voted = np.uint64(0)
     for number, seed in enumerate(seeds):
         span, weight = world.spans[seed["row"]], seed["weight"]
         for link in world.links[span["start"] : span["end"]]:
             interest, vote = interests[link["target"]], weight * link["similarity"]
+            rows[voted], largest = link["target"], interest["largest"]
+            voted += np.uint64(largest == 0)
             interest["total"] += vote
-            interest["largest"] = max(interest["largest"], _ballot(vote, number))
-            rows[np.uint64(place)] = link["target"]
-            place += 1
+            interest["largest"] = max(largest, _ballot(vote, number))
+    return int(np.int64(voted))
 
 
 @compiled_lean
