@@ -170,7 +170,9 @@ class Processor:
         stored = np.ones(len(users), np.bool_)
         stored[written.conflicts] = False
         if len(views.rows):
-            self.live.count(views.only(stored[viewers]), written.time)
+            self.live.count(
+                views.only(stored[viewers]) if written.conflicts else views, written.time
+            )
         if is_measured:
             writes = zip(before, after, events, stored.tolist(), strict=True)
             news = [e for old, new, own, kept in writes if kept and old != new for e in own]

@@ -17,7 +17,7 @@ MAX_ID_BYTES = 256
 _KINDS = {None: Kind.VIEW} | {kind.name.lower(): kind for kind in Kind}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # As seconds this is the year 5138, and as milliseconds 1973.
-_LEAST_MILLISECONDS = 1e11
+_LEAST_MILLISECONDS = 10**11
 _BEFORE_1970 = "`time` must be a moment since 1970"
 
 
@@ -87,7 +87,9 @@ def _checked(wire: _Wire, received: int) -> Event:
     if kind is None:
         raise ValueError("`kind` must be view, save, download or dismiss")
     user, patent = _checked_id(wire.user, "user"), _patent(wire.patent)
-    time = received if wire.time is None else _milliseconds(wire.time)
+    time = wire.time
+    if type(time) is not int or time < _LEAST_MILLISECONDS:
+        time = received if time is None else _milliseconds(time)
     return Event(
         user,
         patent,
@@ -98,14 +100,14 @@ def _checked(wire: _Wire, received: int) -> Event:
     )
 
 
-@functools.lru_cache(2**14)
+@functools.lru_cache(2**16)
 def _patent(value: str | int) -> str:
     return normalise(_checked_id(value, "patent"))
 
 
 def _checked_id(value: str | int, field: str) -> str:
     text = str(value)
-    if not 0 < len(text.encode()) <= MAX_ID_BYTES:
+    if not 0 < len(text if text.isascii() else text.encode()) <= MAX_ID_BYTES:
         raise ValueError(f"`{field}` must have 1 to {MAX_ID_BYTES} bytes")
     return text
 
