@@ -33,6 +33,8 @@ _HEAVY_ENTRIES = 500
 _MOST_REVISITS = 1_000_000
 # Events wait while lists are revisited.
 _REVISITS_A_STEP = 32
+# While events come, revisits rest for this many times as long as they work.
+_REVISITS_REST = 4
 
 
 class Cause(Enum):
@@ -51,7 +53,7 @@ class Processor:
         self.is_measured = True  # Not for past views: they are no traffic, and saw no lists.
         self._settings = settings
         self._switch = Switch(store)
-        self._next_tick = 0.0
+        self._next_tick = self._next_step = self._last_events = 0.0
         self._is_busy = False
         # Lists written from stale knowledge, perhaps after a sweep had passed them.
         self._revisits: set[str] = set()
@@ -61,6 +63,7 @@ class Processor:
 
     def apply(self, events: Iterable[Event]) -> dict[str, str]:
         """Store events and fresh lists. Returns readers left as they were, each with the cause."""
+        self._last_events = time.monotonic()
         return self._write_events(events, Cause.EVENTS)
 
     def inherit(self, events: Iterable[Event]) -> dict[str, str]:
@@ -82,9 +85,10 @@ class Processor:
 
     def tend(self) -> bool:
         """Do a little of what is due between batches. True if more is waiting."""
-        is_tick = time.monotonic() >= self._next_tick
-        if not (is_tick or self._is_busy):
-            return False
+        now = time.monotonic()
+        is_tick = now >= self._next_tick
+        if not (is_tick or (self._is_busy and now >= self._next_step)):
+            return self._is_busy
         if is_tick:
             self._next_tick = time.monotonic() + TICK_SECONDS
             self.live.share()
@@ -207,12 +211,15 @@ class Processor:
             self._revisits |= self._short
             self._short.clear()
         self._leaders = leaders
+        began = time.thread_time()
         some = [self._revisits.pop() for _ in range(min(len(self._revisits), _REVISITS_A_STEP))]
         try:
             self.refresh(some)
         except BaseException:
             self._revisits.update(some)
             raise
+        if time.monotonic() < self._last_events + TICK_SECONDS:
+            self._next_step = time.monotonic() + _REVISITS_REST * (time.thread_time() - began)
 
     @staticmethod
     def _remember(held: set[str], users: Sequence[str], most: int) -> None:

@@ -5,6 +5,7 @@ import secrets
 import numpy as np
 
 from encoder.compiled import compiled, compiled_lean
+from encoder.memory import mapped_zeros
 from encoder.prefetch import prefetch
 from engine.arrays import NO_ROW, Array, Texts
 from engine.copying import word_at
@@ -34,12 +35,15 @@ class Lookup:
         return _find(self._slots, keys)
 
     def put(self, keys: Array, values: Array) -> None:
-        size = table_size((self._used + len(keys)) * 3 // 4)  # So at most two thirds are in use.
+        self.make_room(len(keys))
+        self._used += _put(self._slots, keys, values.astype(np.int64))
+
+    def make_room(self, more: int) -> None:
+        size = table_size((self._used + more) * 3 // 4)  # So at most two thirds are in use.
         if size > len(self._slots):
-            held, self._slots = self._slots, np.zeros(size, SLOT)
+            held, self._slots = self._slots, mapped_zeros([size], SLOT)
             is_used = held["key"] != 0
             _put(self._slots, held["key"][is_used], held["value"][is_used].astype(np.int64))
-        self._used += _put(self._slots, keys, values.astype(np.int64))
 
 
 def first_of_each(keys: Array, positions: Array) -> Array:
