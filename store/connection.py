@@ -149,12 +149,12 @@ class Store:
         """On a Cluster, only commands on one slot keep their order."""
         return self.redis.pipeline(transaction=False)
 
-    def scan(self, pattern: str) -> Iterator[list[bytes]]:
-        """Pages of keys. A key may come more than once."""
+    def scan(self, pattern: str, count: int = 2000) -> Iterator[list[bytes]]:
+        """Pages of keys, each from a look at about `count`. A key may come more than once."""
         while True:
             layout = self.redis.layout() if self.is_cluster else None
             for primary in self.primaries():
-                yield from _scan(primary, pattern)
+                yield from _scan(primary, pattern, count)
             # A slot may have gone to a primary that the scan had already passed.
             if layout is None or layout == self.redis.layout():
                 return
@@ -173,12 +173,12 @@ def read_ahead(pages: Iterator[list[T]]) -> Iterator[list[T]]:
             yield page
 
 
-def _scan(primary: Primary, pattern: str) -> Iterator[list[bytes]]:
+def _scan(primary: Primary, pattern: str, count: int) -> Iterator[list[bytes]]:
     # On one connection, whose loss then raises: another server would misread the cursor.
     with primary.redis.client() as client:
         cursor = None
         while cursor != 0:
-            cursor, keys = client.scan(cursor or 0, match=pattern, count=2000)
+            cursor, keys = client.scan(cursor or 0, match=pattern, count=count)
             if keys:
                 yield keys
 

@@ -13,6 +13,8 @@ from store.keys import handle_of
 
 # More would hold other clients up, and costs Redis more a reader as it outgrows the cache.
 _READERS_A_SCRIPT = 96
+# A sweep runs beside the workers, whose batches wait behind each of its commands.
+_KEYS_A_SWEEPING_SCAN = 500
 # A reader has three keys and four values. The third key must still have the stamp that was read:
 # it is their history again or, if they had none, their tombstone. An empty lifetime keeps the one
 # that the history has.
@@ -148,7 +150,7 @@ def scan_histories(store: Store, lasting: timedelta = timedelta(0)) -> Iterator[
 def scan_lists(store: Store) -> Iterator[list[tuple[str, bytes]]]:
     """Pages of readers with their stored lists."""
     skipped = len(store.keys.recs("").encode())
-    for keys in store.scan(store.keys.recs("*")):
+    for keys in store.scan(store.keys.recs("*"), _KEYS_A_SWEEPING_SCAN):
         values = store.get_many(keys)
         yield [
             (key[skipped:].decode(), value)
