@@ -12,7 +12,7 @@ MOST_VIEWS = 1000
 # A history outlasts its withdrawal by a moment or, if the caller dies, until a worker steps in.
 LOOK_BACK_MICROSECONDS = 600_000_000
 _MOST_ENTRIES = 10_000
-_PAGE = 50
+_PAGE = 8  # Events wait while a page is counted.
 # Longer than any training.
 _WITHDRAWN_MILLISECONDS = 86_400_000
 

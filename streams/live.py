@@ -15,6 +15,7 @@ from engine.history.histories import Histories, are_public
 from engine.live.activity import Views
 from engine.live.withdrawal import Withdrawals
 from engine.model import Model
+from engine.patents.facts import Describe
 from engine.patents.index import PatentIndex
 from engine.scoring import Lists
 from engine.settings import EngineSettings
@@ -38,6 +39,7 @@ class LiveIndex:
     """One model, or none, and all that has happened since it was trained.
 
     A `lean` one is for stored lists alone. It cannot filter, and makes room for its successor.
+    `pause` is called after each small step of loading.
     """
 
     def __init__(
@@ -48,6 +50,7 @@ class LiveIndex:
         *,
         lean: bool = False,
         on_download: Callable[[], None] = lambda: None,
+        pause: Callable[[], None] = lambda: None,
     ) -> None:
         self.version = version
         self.era = store.state().era
@@ -62,21 +65,22 @@ class LiveIndex:
             self._catalogue = 0
         else:
             manifest = registry.manifest_of(store, version)
-            model = models.load(store, manifest, for_filters=not lean)
+            model = models.load(store, manifest, for_filters=not lean, pause=pause)
             on_download()
             assert manifest.summary is not None
             self._counted_until = manifest.summary.counted_until
             self._position = feed.position_at(self._counted_until)
             self._catalogue = manifest.summary.catalogue
-        self.index = PatentIndex(model, settings, partial(describe, RedisCatalogue(store)))
+        self.index = PatentIndex(model, settings, _describer(store), pause, uses_up=True)
         del model
         self._withdrawals = Withdrawals(self.index)
-        self.read_feed()
+        self.read_feed(pause)
         for entry in feed.withdrawn_since(store, self._counted_until):  # The feed may have lost it.
             if entry.written > self._counted_until and entry.withdrawn not in self._withdrawals:
                 self._withdraw(entry)
         while self.lacks_changes(state := store.state()):
             self.learn_changes(state)
+            pause()
         self.follow_takedowns(state)
         self._most_rows = len(self.index) + self._learned + _MOST_LATE_ROWS
         self._most_views = self.index.trails.views + _MOST_LATE_VIEWS
@@ -99,7 +103,9 @@ class LiveIndex:
                 log.error("%s", error)
         return cls(store, settings, None, lean=lean)
 
-    def successor(self, version: str | None) -> "LiveIndex":
+    def successor(
+        self, store: Store, version: str | None, pause: Callable[[], None]
+    ) -> "LiveIndex":
         """For another thread to call, while this one is still in use."""
 
         def make_room() -> None:
@@ -108,7 +114,11 @@ class LiveIndex:
                 self.index.content, self._is_spent = None, True
 
         settings, lean = self.index.settings, self._is_lean
-        return LiveIndex(self._store, settings, version, lean=lean, on_download=make_room)
+        return LiveIndex(store, settings, version, lean=lean, on_download=make_room, pause=pause)
+
+    def move_to(self, store: Store) -> None:
+        """Go on through another client of the same Redis."""
+        self._store, self.index.describe = store, _describer(store)
 
     @property
     def is_overgrown(self) -> bool:
@@ -160,7 +170,7 @@ class LiveIndex:
             # Not sent again after an error: the counts are approximate, and training mends them.
             feed.append(self._store, self._unshared.pop(0))
 
-    def read_feed(self) -> None:
+    def read_feed(self, pause: Callable[[], None] = lambda: None) -> None:
         for position, entries in feed.read(self._store, self._position):
             # Views stored before the trainer had read everything may be in the model's counts.
             entries = [
@@ -175,6 +185,7 @@ class LiveIndex:
                 else:
                     self._count_shared(list(run))
             self._position = position
+            pause()
 
     def _count_shared(self, entries: list[feed.Entry]) -> None:
         rows = self.index.rows(pack(name for each in entries for name in each.patents))
@@ -204,3 +215,7 @@ class LiveIndex:
             self._learned += int(known.sum())
         del self._backlog[-helping:]
         self._catalogue = position
+
+
+def _describer(store: Store) -> Describe:
+    return partial(describe, RedisCatalogue(store))

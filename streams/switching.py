@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 
 from encoder.errors import PatrecError
 from store import readers
@@ -18,6 +19,32 @@ _MOST_HEAVY = 64
 _RELOAD_PAUSE_SECONDS = 10
 # A batch gives up the interpreter's lock dozens of times, and waits out the loader's turn at each.
 _TURN_SECONDS, _USUAL_TURN_SECONDS = 0.00005, sys.getswitchinterval()
+
+# The loader rests for up to this many times as long as it works, where the process is busy.
+_MOST_REST, _BUSY_SHARE = 2.0, 0.25
+_SHORTEST_REST_SECONDS = 0.001
+
+
+class Pace:
+    """Has the thread that made it give way, as far as the others have had work since then.
+
+    A low priority would not do: a thread that waits for a core may hold the interpreter's lock.
+    """
+
+    def __init__(self) -> None:
+        self._began, self._of_others = time.monotonic(), _time_of_other_threads()
+        self._rested_at = time.thread_time()
+
+    def pause(self) -> None:
+        share = (_time_of_other_threads() - self._of_others) / (time.monotonic() - self._began)
+        rest = (time.thread_time() - self._rested_at) * _MOST_REST * min(share / _BUSY_SHARE, 1)
+        if rest >= _SHORTEST_REST_SECONDS:
+            time.sleep(rest)
+            self._rested_at = time.thread_time()
+
+
+def _time_of_other_threads() -> float:
+    return time.process_time() - time.thread_time()
 
 
 class Switch:
@@ -69,9 +96,15 @@ class Switch:
         return loaded
 
     def _load(self, live: LiveIndex, version: str | None, heavy: list[str]) -> LiveIndex:
-        """A model lacks what crawlers opened, and meeting it all in a batch would hold that up."""
-        loaded = live.successor(version)
-        for value in readers.read_histories(self._store, heavy):
-            if value is not None and not fault_in(value):
-                loaded.index.rows(decode_histories([value]).patents)
+        # One more connection of the shared client would pass for a failover, and halt the stream.
+        store, pace = Store(self._store.settings), Pace()
+        with closing(store.redis):
+            loaded = live.successor(store, version, pace.pause)
+            # A model lacks what crawlers opened, and meeting it all in a batch would hold that up.
+            for value in readers.read_histories(store, heavy):
+                if value is not None and not fault_in(value):
+                    loaded.index.rows(decode_histories([value]).patents)
+                    pace.pause()
+            loaded.read_feed()
+        loaded.move_to(self._store)
         return loaded

@@ -40,8 +40,17 @@ class FactColumns(NamedTuple):
     catalogued: Array
     listed: Array
 
+    def run(self, rows: slice) -> Self:
+        """Of some consecutive patents."""
+        columns = (_run_of(each, rows) if isinstance(each, Texts) else each[rows] for each in self)
+        return type(self)._make(columns)
+
+    def arrays(self) -> list[Array]:
+        return [part for each in self for part in (each if isinstance(each, Texts) else [each])]
+
     def untagged(self) -> Self:
-        return self._replace(tags=Texts(np.zeros(0, np.uint8), np.zeros_like(self.tags.bounds)))
+        bounds = np.broadcast_to(np.int64(0), self.tags.bounds.shape)
+        return self._replace(tags=Texts(np.zeros(0, np.uint8), bounds))
 
 
 def uncatalogued(ids: Sequence[str]) -> list[Facts]:
@@ -81,6 +90,11 @@ def applicant_tag(name: str) -> str:
 
 def status_tag(status: str) -> str:
     return f"\f{status}"
+
+
+def _run_of(texts: Texts, rows: slice) -> Texts:
+    bounds = texts.bounds[rows.start : rows.stop + 1]
+    return Texts(texts.data[bounds[0] : bounds[-1]], bounds - bounds[0])
 
 
 def _tags(fact: Facts) -> str:

@@ -13,6 +13,10 @@ class Families:
     def __init__(self) -> None:
         self._founders = Lookup()
 
+    def expect(self, *labels: Texts) -> None:
+        """Make room at once, since growing step by step would copy it all several times."""
+        self._founders.make_room(max(int(np.count_nonzero(np.diff(t.bounds))) for t in labels))
+
     def enrol(self, table: Array, rows: Array, labels: Texts) -> None:
         labelled = np.diff(labels.bounds) > 0
         keys, rows = fingerprints(labels)[labelled], rows[labelled]

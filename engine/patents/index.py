@@ -1,11 +1,12 @@
 """The patents that a process knows: those of the model, and those met since."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from encoder.encoding import WHOLE_SHARE, in_bytes
+from encoder.memory import discard
 from engine.arrays import NO_ROW, Array, Texts, are_plain, pack, taken_over, unpack, with_room
 from engine.interest import INTEREST
 from engine.live.activity import FIRST_TICK, TREND, Activity, Views
@@ -31,17 +32,26 @@ from engine.showing import Rule
 
 _NO_FILTER = np.zeros(0, np.uint8)
 _LATE_LINKS = 32
+# Of a model's rows, or its recent views: about a millisecond's work, and little working memory.
+_A_RUN = 2048
 
 
 class PatentIndex:
     """Gives every id a row. `describe` is asked once about each id that the model lacks.
 
     Not thread-safe: one thread at a time may use an index. It takes over the largest arrays of a
-    model that was loaded from Redis, so such a model makes one index only.
+    model that was loaded from Redis, so such a model makes one index only. `pause` is called after
+    each small step of making it. With `uses_up`, nothing else may read the model afterwards.
     """
 
     def __init__(
-        self, model: Model, settings: EngineSettings, describe: Describe = uncatalogued
+        self,
+        model: Model,
+        settings: EngineSettings,
+        describe: Describe = uncatalogued,
+        pause: Callable[[], None] = lambda: None,
+        *,
+        uses_up: bool = False,
     ) -> None:
         self.settings = settings
         self.describe = describe
@@ -66,20 +76,11 @@ class PatentIndex:
         self._preferences = np.full(2**16, len(settings.offices), np.uint8)
         for place, office in reversed(list(enumerate(office_codes(settings.offices)))):
             self._preferences[office] = place
-
-        self._register(model.facts)
-        self._lookup.put(fingerprints(model.aliases), model.alias_rows)
-        self.table["readers"] = model.readers
-        # Only a model holds all such relatives. A later one is here because somebody opened it.
-        is_preferred = self.table["preference"] < len(settings.offices)
-        self.table["stands_in"] = model.facts.catalogued & is_preferred
-        levels, moment = self.activity.levels[: self._size], model.time / self.activity.half_life
-        with np.errstate(divide="ignore"):
-            levels[:, TREND] = np.log2(model.trends, dtype=float) + moment
-        levels[:, FIRST_TICK] = model.first_ticks
-        self.trails.add(model.recent)
-        self.activity.count_in_pulses(model.recent)
-        self.leaders.rebuild(self.rule(), self.activity.levels)
+        self._take_patents(model, pause)
+        if uses_up:  # The trails then take the room that these had.
+            discard([*model.facts.arrays(), model.readers, model.trends, model.first_ticks])
+            discard([model.encoding.link_ends])
+        self._take_views(model.recent, pause)
 
     def __len__(self) -> int:
         return self._size
@@ -181,6 +182,32 @@ class PatentIndex:
         table["family_hidden"][table["family"][rows[with_family]]] = True
         self.leaders.rebuild(self.rule(), self.activity.levels)
 
+    def _take_patents(self, model: Model, pause: Callable[[], None]) -> None:
+        facts, count = model.facts, len(model.readers)
+        self._make_room(count)
+        self._text = with_room(self._text, len(facts.patents.data) + len(facts.tags.data))
+        self._lookup.make_room(count + len(model.alias_rows))
+        self._families.expect(facts.families, facts.stems)
+        moment = model.time / self.activity.half_life
+        for run in _runs(count, pause):
+            self._register(facts.run(run))
+            table, levels = self._table[run], self.activity.levels[run]
+            table["readers"] = model.readers[run]
+            # Only a model holds all such relatives. A later one is here because somebody opened it.
+            is_preferred = table["preference"] < len(self.settings.offices)
+            table["stands_in"] = facts.catalogued[run] & is_preferred
+            with np.errstate(divide="ignore"):
+                levels[:, TREND] = np.log2(model.trends[run], dtype=float) + moment
+            levels[:, FIRST_TICK] = model.first_ticks[run]
+        self._lookup.put(fingerprints(model.aliases), model.alias_rows)
+
+    def _take_views(self, recent: Views, pause: Callable[[], None]) -> None:
+        for run in _runs(len(recent.rows), pause):
+            self.trails.add(views := recent.only(run))
+            self.activity.count_in_pulses(views)
+        for run in _runs(len(self), pause):
+            self.leaders.promote(self.rule(), self.activity.levels, np.arange(run.start, run.stop))
+
     def _register(self, facts: FactColumns) -> Array:
         keys = fingerprints(facts.patents)
         rows = self._lookup.find(keys)
@@ -203,18 +230,22 @@ class PatentIndex:
     def _add_rows(self, keys: Array) -> Array:
         rows = np.arange(self._size, self._size + len(keys))
         self._size += len(keys)
-        self._table = with_room(self._table, self._size)
-        self.embeddings = with_room(self.embeddings, self._size)
-        self.desk = self.desk._replace(places=with_room(self.desk.places, self._size))
-        self.interests = with_room(self.interests, 0 if self.ranker else self._size)
+        self._make_room(self._size)
         self.activity.add_rows(self._size - len(keys), self._size)
-        self.trails.make_room(self._size)
-        self.links.make_room(self._size)
         added = self._table[self._size - len(keys) : self._size]
         added["key"] = keys
         added["family"] = added["next_of_kin"] = rows
         self._lookup.put(keys, rows)
         return rows
+
+    def _make_room(self, rows: int) -> None:
+        self._table = with_room(self._table, rows)
+        self.embeddings = with_room(self.embeddings, rows)
+        self.desk = self.desk._replace(places=with_room(self.desk.places, rows))
+        self.interests = with_room(self.interests, 0 if self.ranker else rows)
+        self.activity.levels = with_room(self.activity.levels, rows)
+        self.trails.make_room(rows)
+        self.links.make_room(rows)
 
     def _keep(self, texts: Texts) -> tuple[Array, Array]:
         start, self._text_size = self._text_size, self._text_size + len(texts.data)
@@ -259,3 +290,9 @@ class PatentIndex:
         self.links.add(
             np.full(len(links), rows[1]), links["target"], links["similarity"], links["share"]
         )
+
+
+def _runs(count: int, pause: Callable[[], None]) -> Iterator[slice]:
+    for start in range(0, count, _A_RUN):
+        yield slice(start, min(start + _A_RUN, count))
+        pause()

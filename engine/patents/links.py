@@ -4,7 +4,7 @@ import numpy as np
 
 from encoder.compiled import compiled_lean
 from encoder.encoding import LINK, WHOLE_SHARE, Encoding
-from engine.arrays import NO_ROW, Array, taken_over, with_room
+from engine.arrays import NO_ROW, Array, taken_over, to_take_over, with_room
 
 # A row's links are `pool[start:end]`, and it may use the pool up to `limit`.
 SPAN = np.dtype([("start", "i4"), ("end", "i4"), ("limit", "i4")])
@@ -16,9 +16,10 @@ class Links:
         self._width = width
         self._used = len(encoding.links)
         self.pool = taken_over(encoding.links)
-        self.spans = np.zeros(len(encoding.link_ends) - 1, SPAN)
+        self.spans = to_take_over([len(encoding.link_ends) - 1], SPAN)
         self.spans["start"] = encoding.link_ends[:-1]
         self.spans["end"] = self.spans["limit"] = encoding.link_ends[1:]
+        self.spans = taken_over(self.spans)
 
     def make_room(self, rows: int) -> None:
         self.spans = with_room(self.spans, rows)

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from zlib import crc32
 
@@ -11,7 +11,7 @@ import redis
 
 from encoder.encoding import LINK
 from encoder.errors import PatrecError
-from encoder.memory import give_back
+from encoder.memory import mapped_zeros
 from engine.arrays import Array, to_take_over
 from engine.model import GROWING, Model
 from store.connection import Store
@@ -60,24 +60,33 @@ def publish(store: Store, model: Model, summary: Summary, lease: Lease) -> Manif
     return manifest
 
 
-def load(store: Store, manifest: Manifest, *, for_filters: bool = True) -> Model:
-    """Unless it is `for_filters`, the model's patents come without their tags."""
+def load(
+    store: Store,
+    manifest: Manifest,
+    *,
+    for_filters: bool = True,
+    pause: Callable[[], None] = lambda: None,
+) -> Model:
+    """Unless it is `for_filters`, the patents come without their tags. `pause` follows a chunk."""
     if manifest.format != registry.FORMAT:
         raise UnreadableModelError(
             f"Model {manifest.version} has format {manifest.format}. Upgrade patrec to use it."
         )
-    give_back()  # What the last load left would otherwise add to this one's peak.
     arrays = {
-        name: (to_take_over if name in GROWING else np.empty)(shape, _DTYPES.get(dtype, dtype))
+        name: (to_take_over if name in GROWING else mapped_zeros)(shape, _DTYPES.get(dtype, dtype))
         for name, dtype, shape in manifest.arrays
     }
+    chunks = [(name, chunk) for name, array in arrays.items() for chunk in _chunks([array])]
     checksum = 0
-    for number, chunk in enumerate(_chunks(arrays.values())):
+    for number, (name, chunk) in enumerate(chunks):
         value = store.redis.get(store.keys.chunk(manifest.version, number))
         if value is None or len(value) != len(chunk):
             raise _damaged(store, manifest)
-        chunk[:] = value
+        if for_filters or not name.startswith("tags."):
+            # NumPy lets go of the interpreter's lock, and new memory is slow to touch.
+            np.copyto(np.asarray(chunk), np.frombuffer(value, np.uint8))
         checksum = crc32(value, checksum)
+        pause()
     if checksum != manifest.checksum:
         raise _damaged(store, manifest)
     model = Model.from_arrays(arrays)
