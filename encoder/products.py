@@ -21,10 +21,12 @@ class Tally(NamedTuple):
     """Working space for one row of a product. Kernels leave it cleared."""
 
     cells: NDArray[np.void]
+    met: Rows  # the targets that the row has touched, in that order
 
     @classmethod
     def for_targets(cls, count: int) -> Self:
-        return cls(np.zeros(count, np.dtype([("sum", "f4"), ("shared", "i4")])))
+        cells = np.zeros(count, np.dtype([("sum", "f4"), ("shared", "i4")]))
+        return cls(cells, np.empty(count + 1, np.int32))
 
 
 def strongest_products(
@@ -59,13 +61,11 @@ def ban_thin_pairs(
     `places` gives each target's column in `scores`, or -1.
     """
     for query in range(len(scores)):
-        _accumulate(queries, query, postings, tally)
-        for column in queries.columns[queries.ends[query] : queries.ends[query + 1]]:
-            for target in postings.columns[postings.ends[column] : postings.ends[column + 1]]:
-                cell = tally.cells[target]
-                if 0 < cell["shared"] < min_shared and places[target] >= 0:
-                    scores[query, places[target]] = 0
-                cell["sum"] = cell["shared"] = 0
+        for target in tally.met[: _accumulate(queries, query, postings, tally)]:
+            cell = tally.cells[target]
+            if cell["shared"] < min_shared and places[target] >= 0:
+                scores[query, places[target]] = 0
+            cell["sum"] = cell["shared"] = 0
 
 
 def code_products(queries: NDArray[Any], codes: NDArray[Any], candidates: Rows) -> Floats:
@@ -94,18 +94,15 @@ def _fill_from_products(
     queries: Sparse, postings: Sparse, tally: Tally, min_shared: int, found: Neighbours
 ) -> None:
     for query in range(len(found.rows)):
-        _accumulate(queries, query, postings, tally)
         best, held = Neighbours(found.rows[query], found.similarities[query]), 0
         floor = np.float32(0)
-        # The same walk again. A list of the targets met would make each step wait for the last.
-        for entry in range(queries.ends[query], queries.ends[query + 1]):
-            column = queries.columns[entry]
-            for target in postings.columns[postings.ends[column] : postings.ends[column + 1]]:
-                cell = tally.cells[np.uint32(target)]
-                if (cell["sum"] > floor) & (cell["shared"] >= min_shared):
-                    held = insert(best, held, target, cell["sum"])
-                    floor = best.similarities[-1]
-                cell["sum"] = cell["shared"] = 0
+        for target in tally.met[: _accumulate(queries, query, postings, tally)]:
+            cell = tally.cells[np.uint32(target)]
+            # One branch, which is seldom taken. A test of `shared` alone would be a coin toss.
+            if cell["sum"] * np.float32(cell["shared"] >= min_shared) > floor:
+                held = insert(best, held, target, cell["sum"])
+                floor = best.similarities[-1]
+            cell["sum"] = cell["shared"] = 0
 
 
 @compiled_lean
@@ -126,9 +123,9 @@ def _fill_from_entries(matrix: Sparse, found: Neighbours) -> None:
 
 
 @compiled_lean
-def _accumulate(queries: Sparse, query: int, postings: Sparse, tally: Tally) -> None:
-    """Add one row of the product to the tally."""
-    last = len(queries.columns) - 1
+def _accumulate(queries: Sparse, query: int, postings: Sparse, tally: Tally) -> int:
+    """Add one row of the product to the tally. Returns how many targets it met."""
+    last, met = len(queries.columns) - 1, 0
     for entry in range(queries.ends[query], queries.ends[query + 1]):
         prefetch(postings.ends, queries.columns[min(entry + 2 * _AHEAD, last)], 1)
         coming = postings.ends[queries.columns[min(entry + _AHEAD, last)]]
@@ -139,8 +136,11 @@ def _accumulate(queries: Sparse, query: int, postings: Sparse, tally: Tally) -> 
         targets, values = postings.columns[own], postings.values[own]
         for posting in range(len(targets)):
             cell = tally.cells[np.uint32(targets[posting])]
+            tally.met[np.uint64(met)] = targets[posting]
+            met += cell["shared"] == 0
             cell["sum"] += value * np.float32(values[posting])
             cell["shared"] += 1
+    return met
 
 
 @compiled_lean

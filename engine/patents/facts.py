@@ -1,17 +1,16 @@
 """What the engine is told about patents: who they are, their kin, and what filters look at."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from msgspec import Struct
 
 from encoder.documents import Document
 from engine.arrays import Array, Texts, pack
 
 
-@dataclass(frozen=True, slots=True)
-class Facts:
+class Facts(Struct, frozen=True, gc=False):
     """About one id. `patent` is the catalogue's number for it, or else the id itself."""
 
     patent: str

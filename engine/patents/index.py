@@ -1,9 +1,9 @@
 """The patents that a process knows: those of the model, and those met since."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from encoder.encoding import WHOLE_SHARE, in_bytes
 from encoder.memory import discard

@@ -1,9 +1,11 @@
 """The views that training learns from, in the order in which they happened."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from encoder.compiled import compiled, compiled_lean
 from encoder.parallel import in_parallel
 from engine.arrays import Array
 from engine.live.activity import Views
@@ -27,9 +29,12 @@ class Timeline(NamedTuple):
     def of(cls, log: Log, rows: Array, strengths: Array | None = None) -> Self:
         """`rows` gives the model's row for each id. The order of the log makes no difference."""
         own = np.array(STRENGTHS, np.float32)[log.kinds] if strengths is None else strengths
-        tokens = _scrambled(log.readers + 1) if log.tokens is None else log.tokens
-        every = cls(log.readers, rows[log.patents], log.times, log.kinds, own, tokens)
-        return every._once_each()._in_order()
+        count = int(log.readers.max(initial=-1)) + 1
+        every = _Viewed(log.readers, rows[log.patents], log.times, log.kinds, own)
+        ordered = every.once_each().in_order(count)
+        tokens = (_made_up_tokens(count) if log.tokens is None else log.tokens)[ordered.readers]
+        _renumber(ordered.readers, count)
+        return cls(*ordered, tokens)
 
     def only(self, places: Array | slice) -> Self:
         return type(self)(*(column[places] for column in self))
@@ -37,35 +42,35 @@ class Timeline(NamedTuple):
     def views(self, places: slice) -> Views:
         return Views(self.rows[places].astype(np.int64), self.times[places], self.tokens[places])
 
-    def _once_each(self) -> Self:
+
+class _Viewed(NamedTuple):
+    """A timeline in the making."""
+
+    readers: Array
+    rows: Array
+    times: Array
+    kinds: Array
+    strengths: Array
+
+    def only(self, places: Array) -> Self:
+        return type(self)(*in_parallel(lambda column: column[places], self))
+
+    def once_each(self) -> Self:
         """Each pair at its latest time, and of its strongest kind."""
-        width = np.int64(self.rows.max(initial=0)) + 1
-        order, repeats = _nearly_sorted(self.readers * width + self.rows)
-        places = order[repeats]
-        places = places[np.lexsort((self.rows[places], self.readers[places]))]
-        some = self.only(places)
-        starts = np.flatnonzero(np.diff(some.rows, prepend=-1) | np.diff(some.readers, prepend=-1))
-        if len(starts) == len(places):
+        is_grouped = (self.readers[1:] >= self.readers[:-1]).all()
+        grouped = self if is_grouped else self.only(np.argsort(self.readers, kind="stable"))
+        repeats, firsts = _repeats(grouped.readers, grouped.rows, self.rows.max(initial=0) + 1)
+        if not len(repeats):
             return self
-        is_kept = np.ones(len(order), np.bool_)
-        is_kept[np.delete(places, starts)] = False
-        kept, heirs = self.only(is_kept), np.searchsorted(np.flatnonzero(is_kept), places[starts])
+        is_kept = np.ones(len(self.rows), np.bool_)
+        is_kept[repeats] = False
+        kept, heirs = grouped.only(is_kept), firsts - np.searchsorted(repeats, firsts)
         for name in ("times", "kinds", "strengths"):
-            getattr(kept, name)[heirs] = np.maximum.reduceat(getattr(some, name), starts)
+            np.maximum.at(getattr(kept, name), heirs, getattr(grouped, name)[repeats])
         return kept
 
-    def _in_order(self) -> Self:
-        # Logs with only dates tie often. Ties must fall as if by chance, yet alike on every run.
-        lots = _scrambled(self.rows + (self.times << 24))
-        readers = np.zeros(self.readers.max(initial=0) + 1, np.uint64)
-        np.add.at(readers, self.readers, lots)
-        lots += readers[self.readers]
-        order = _by_time(self.times, _scrambled(lots))
-        del lots
-        ordered = type(self)(*in_parallel(lambda column: column[order], self))
-        numbers = np.empty(len(readers), np.int32)
-        numbers[np.argsort(first_places(ordered.readers, len(readers)))] = np.arange(len(readers))
-        return ordered._replace(readers=numbers[ordered.readers])
+    def in_order(self, readers: int) -> Self:
+        return self.only(_by_time(self.times, _lots(self.readers, self.rows, self.times, readers)))
 
 
 def first_places(numbers: Array, count: int) -> Array:
@@ -75,37 +80,101 @@ def first_places(numbers: Array, count: int) -> Array:
     return places
 
 
+@compiled
+def _repeats(readers: Array, rows: Array, width: int) -> tuple[Array, Array]:
+    """Among views grouped by reader: where a pair comes again, and where it first came."""
+    first_at = np.full(width, -1, np.int32)
+    repeats, firsts = np.empty(len(rows), np.int32), np.empty(len(rows), np.int32)
+    start = count = 0
+    for place, row in enumerate(rows):
+        start = start if readers[place] == readers[start] else place
+        if first_at[row] >= start:
+            repeats[count], firsts[count] = place, first_at[row]
+            count += 1
+        else:
+            first_at[row] = place
+    return repeats[:count], firsts[:count]
+
+
+@compiled
+def _renumber(readers: Array, count: int) -> None:
+    numbers, seen = np.full(count, -1, np.int32), 0
+    for place, reader in enumerate(readers):
+        if numbers[reader] < 0:
+            numbers[reader], seen = seen, seen + 1
+        readers[place] = numbers[reader]
+
+
+def _lots(readers: Array, rows: Array, times: Array, count: int) -> Array:
+    """Logs with only dates tie often. Ties must fall as if by chance, yet alike on every run."""
+    # NumPy's large arrays are quicker to touch than Numba's.
+    lots = np.empty(len(rows), np.uint64)
+    _draw_lots(readers, rows, times, np.zeros(count, np.uint64), lots)
+    return lots
+
+
+@compiled_lean
+def _draw_lots(readers: Array, rows: Array, times: Array, sums: Array, lots: Array) -> None:
+    for place, reader in enumerate(readers):
+        lots[place] = _scrambled(rows[place] + (times[place] << 24))
+        sums[reader] += lots[place]
+    for place, reader in enumerate(readers):
+        lots[place] = _scrambled(lots[place] + sums[reader])
+
+
 def _by_time(times: Array, lots: Array) -> Array:
-    """The order of `np.lexsort((lots, times))`, many times sooner."""
-    moments = (times - times.min(initial=2**62)).astype(np.uint64)
-    moments //= max(np.gcd.reduce(moments), np.uint64(1))  # Whole seconds or days need fewer bits.
-    spare = 63 - int(moments.max(initial=1)).bit_length()
-    keys = moments << np.uint64(spare) | lots >> np.uint64(64 - spare)
-    order, ties = _nearly_sorted(keys.view(np.int64))
-    tied = order[ties]
-    order[ties] = tied[np.lexsort((lots[tied], times[tied]))]
-    return order
-
-
-def _nearly_sorted(keys: Array) -> tuple[Array, Array]:
-    """The order of the keys' leading bits, and the places in it where neighbours tie.
+    """The order of `np.lexsort((lots, times))`, many times sooner.
 
     Each key gives up its last bits for its position, since a sort is far quicker than an argsort.
     """
-    bits = len(keys).bit_length()
-    keys >>= max(int(keys.max(initial=0)).bit_length() + bits - 63, 0)
-    keys <<= bits
-    keys |= np.arange(len(keys))
+    keys, bits = np.empty(len(times), np.int64), len(times).bit_length()
+    earliest = int(times.min(initial=2**62))
+    unit = _common_unit(times, earliest)  # Whole seconds or days need fewer bits.
+    spare = 63 - max((int(times.max(initial=earliest)) - earliest) // unit, 1).bit_length()
+    _make_keys(times, lots, earliest, unit, spare, bits, keys)
     keys.sort()
-    order = (keys & ((1 << bits) - 1)).astype(np.int32)
-    keys >>= bits
-    is_same = keys[1:] == keys[:-1]
-    return order, np.flatnonzero(np.append(is_same, False) | np.append(False, is_same))[: len(keys)]
+    is_tied = np.zeros(len(keys), np.bool_)
+    _keep_positions(keys, bits, is_tied)
+    tied = keys[is_tied]
+    keys[is_tied] = tied[np.lexsort((lots[tied], times[tied]))]
+    return keys
 
 
-def _scrambled(numbers: Array) -> Array:
-    state: Array = numbers.astype(np.uint64) * _ODD
+@compiled_lean
+def _common_unit(times: Array, earliest: int) -> int:
+    unit = 0
+    for time in times:
+        if unit == 0 or (time - earliest) % unit:
+            unit = math.gcd(unit, time - earliest)
+    return max(unit, 1)
+
+
+@compiled_lean
+def _make_keys(
+    times: Array, lots: Array, earliest: int, unit: int, spare: int, bits: int, keys: Array
+) -> None:
+    for place, time in enumerate(times):
+        key = (time - earliest) // unit << spare | np.int64(lots[place] >> np.uint64(64 - spare))
+        keys[place] = key >> bits << bits | place
+
+
+@compiled_lean
+def _keep_positions(keys: Array, bits: int, is_tied: Array) -> None:
+    last = -1
+    for place, key in enumerate(keys):
+        if key >> bits == last:
+            is_tied[place - 1] = is_tied[place] = True
+        keys[place], last = key & ((1 << bits) - 1), key >> bits
+
+
+@compiled
+def _made_up_tokens(count: int) -> Array:
+    return np.array([_scrambled(reader + 1) for reader in range(count)], np.uint64)
+
+
+@compiled_lean
+def _scrambled(number: int) -> np.uint64:
+    state = np.uint64(number) * _ODD
     state ^= state >> np.uint64(29)
     state *= _ODD
-    state ^= state >> np.uint64(32)
-    return state
+    return state ^ state >> np.uint64(32)

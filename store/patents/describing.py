@@ -1,9 +1,10 @@
 """What the catalogue tells the engine about an id."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date
 from functools import lru_cache
+
+from msgspec.structs import replace
 
 from encoder.documents import Document
 from engine.patents.facts import Facts

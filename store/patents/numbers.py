@@ -141,6 +141,10 @@ _is_settled = re.compile(
     r"|(?!(?i:US|JP|WO|AT|BR|HR|HU|ID|IT|MX|TW))[A-Za-z]{3}",
     re.ASCII,
 ).match
+# Another short cut: what `_SPELLING` would make of the commonest form.
+_split_plain = re.compile(r"([A-Z]{2})(\d+)([A-Z]\d?)?", re.ASCII).fullmatch
+
+_Matcher = Callable[[str], re.Match[str] | None]
 
 
 class _Publication(NamedTuple):
@@ -198,21 +202,26 @@ def stem(patent: str) -> str | None:
 def _read(patent: str) -> _Publication | None:
     if len(patent) > _LONGEST_SPELLING:
         return None
-    text = " ".join((patent if patent.isascii() else _transliterate(patent)).split())
-    spelling = _matcher(_SPELLING)(text.upper()) if text.isascii() else None
-    if not spelling:
-        return None
-    country, kind = spelling["office"] or "US", spelling["kind"] or ""
-    written = spelling["number"]
-    if not written.isalnum():
-        if country == "JP":  # H1 12345 is not H11 2345.
-            written = re.sub(r"^([HS] ?\d\d?) ", r"\1-", written)
-        written = re.sub(r"[,. ]|(?<=[A-Z])-", "", written)
+    if plain := _split_plain(text := patent):
+        country, written, kind = plain.groups("")
+    else:
+        text = " ".join((patent if patent.isascii() else _transliterate(patent)).split())
+        spelling = _matcher(_SPELLING)(text.upper()) if text.isascii() else None
+        if not spelling:
+            return None
+        country, kind = spelling["office"] or "US", spelling["kind"] or ""
+        written = _without_punctuation(spelling["number"], country)
     for numbers, kinds, canonical in _formats(country):
-        if (parts := _matcher(numbers)(written)) and _matcher(kinds)(kind):
+        if (parts := numbers(written)) and kinds(kind):
             publication = _Publication(country, canonical.format(*parts.groups()), kind)
             return publication if canonical and _is_evident(publication, written, text) else None
     return None
+
+
+def _without_punctuation(written: str, country: str) -> str:
+    if country == "JP":  # H1 12345 is not H11 2345.
+        written = re.sub(r"^([HS] ?\d\d?) ", r"\1-", written)
+    return written if written.isalnum() else re.sub(r"[,. ]|(?<=[A-Z])-", "", written)
 
 
 def _is_evident(publication: _Publication, written: str, text: str) -> bool:
@@ -240,15 +249,16 @@ def _transliterate(patent: str) -> str:
     return text
 
 
-def _formats(country: str) -> tuple[tuple[str, str, str], ...]:
+@cache
+def _formats(country: str) -> list[tuple[_Matcher, _Matcher, str]]:
     formats = _FORMATS.get(country, ())
-    if country not in _OTHER_OFFICES:
-        return formats
-    series = _SERIES.get(country, "")
-    return (*formats, (rf"((?:{series})?\d{{1,13}})", _OPTIONAL_KIND, "{0}"))
+    if country in _OTHER_OFFICES:
+        series = _SERIES.get(country, "")
+        formats = (*formats, (rf"((?:{series})?\d{{1,13}})", _OPTIONAL_KIND, "{0}"))
+    return [(_matcher(numbers), _matcher(kinds), form) for numbers, kinds, form in formats]
 
 
 @cache
-def _matcher(pattern: str) -> Callable[[str], re.Match[str] | None]:
+def _matcher(pattern: str) -> _Matcher:
     """Compiles this module's own patterns on first use, so that importing it stays cheap."""
     return re.compile(pattern, re.ASCII).fullmatch

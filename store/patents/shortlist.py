@@ -1,10 +1,10 @@
 """The showing rule and filters, for any of the catalogue's patents, in the model or not."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from engine.arrays import NO_ROW, Array, pack
 from engine.filters import NO_FILTERS, Filters

@@ -26,18 +26,20 @@ class Census:
         # A scan may meet a reader under their old id, and again under the one that they joined.
         withdrawn = feed.withdrawn_since(self._store, began - feed.LOOK_BACK_MICROSECONDS)
         corpus.drop({entry.withdrawn for entry in withdrawn})
-        tokens = np.asarray(corpus.log().tokens)
-        self._tokens = tokens[np.flatnonzero(np.diff(tokens, prepend=np.uint64(0)))]
+        self._tokens = corpus.tokens
         return corpus
 
     @property
     def holds_erased(self) -> bool:
         """Whether one of its readers has been erased since it was taken."""
         entries = list(feed.withdrawn_since(self._store, self.counted_until))
-        are_held = np.isin(np.array([each.withdrawn for each in entries], np.uint64), self._tokens)
+        tokens = np.array([each.withdrawn for each in entries], np.uint64)
+        # The few are looked for among the many, which spares a sort of the many.
+        held = set(self._tokens[np.isin(self._tokens, tokens)].tolist())
         # One who was merged first is erased under another token, but with all the same patents.
         merged: list[set[str]] = []
-        for entry, is_held in zip(entries, are_held, strict=True):
+        for entry in entries:
+            is_held = entry.withdrawn in held
             if not entry.is_erased:
                 merged += [set(entry.patents)] if is_held and entry.patents else []
             elif is_held or any(map(set(entry.patents).issuperset, merged)):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from encoder.errors import PatrecError
+from encoder.parallel import meanwhile
 from encoder.progress import Progress
 from encoder.settings import EncoderSettings
 from engine.model import Model
@@ -77,7 +78,6 @@ class Trainer:
         era = self._store.state().era
         # First, so that a trainer which is killed at every upload does not fill Redis.
         registry.prune(self._store)
-        model_faults.delete_strays(self._store)
         try:
             self._obey()
             model, summary = self._learn(census := Census(self._store), progress, force)
@@ -108,7 +108,11 @@ class Trainer:
         catalogue_position = self._store.state().catalogue
         corpus = census.take()
         catalogue = RedisCatalogue(self._store)
-        ids, facts = describe_for_training(catalogue, corpus.ids, self._engine.offices)
+        # Describing is Python's work, and leaves Redis and another core nearly idle.
+        chores = corpus.log, lambda: model_faults.delete_strays(self._store)
+        with meanwhile(lambda chore: chore(), chores) as done:
+            ids, facts = describe_for_training(catalogue, corpus.ids, self._engine.offices)
+            list(done)
         live = None if force else self._live_model()
         if not ids or (live and live.readers.any() and not corpus.readers):
             raise PatrecError("There is nothing to train on: send or import some views first.")

@@ -20,7 +20,7 @@ VIEWS = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 5), TIMES, st.integ
 def timeline_of(views):
     columns = np.array(views, np.int64).reshape(-1, 4).T
     log = Log(*(c.astype(d) for c, d in zip(columns, ("i4", "i4", "i8", "u1"), strict=True)))
-    return Timeline.of(log._replace(tokens=columns[0].astype("u8")), np.arange(6, dtype=np.int32))
+    return Timeline.of(log._replace(tokens=np.arange(5, dtype="u8")), np.arange(6, dtype=np.int32))
 
 
 @given(VIEWS)

@@ -108,7 +108,12 @@ def test_private_events_change_no_other_list_and_nothing_that_training_reads(tra
         corpus = Census(trained.store).take()
         log = corpus.log()
         learned = sorted(
-            zip(log.tokens, [corpus.ids[at] for at in log.patents], log.times, strict=True)
+            zip(
+                log.tokens[log.readers],
+                [corpus.ids[at] for at in log.patents],
+                log.times,
+                strict=True,
+            )
         )
         return (
             [trained.listing(fan)["items"] for fan in FANS],
