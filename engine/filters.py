@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from engine.arrays import Array, pack
+from encoder.compiled import compiled_lean
+from engine.arrays import Array, byte_array, pack
 from engine.patents.facts import applicant_tag, class_tag, office_codes, status_tag
 from engine.patents.index import PatentIndex
 from engine.showing import FAILS, Rule
@@ -26,6 +27,8 @@ class Filters:
 
 
 NO_FILTERS = Filters()
+
+_STRETCH, _PROBES = 128, 4
 
 
 def rule_under(filters: Filters, index: PatentIndex) -> Rule:
@@ -47,9 +50,6 @@ def _matching(filters: Filters, text: Array, table: Array) -> Array:
     matches = np.ones(len(table), np.bool_)
     if filters.offices:
         matches &= np.isin(table["office"], office_codes(filters.offices))
-    if filters.published_from or filters.published_to:
-        matches &= table["published"] >= (filters.published_from or date.min).toordinal()
-        matches &= table["published"] <= (filters.published_to or date.max).toordinal()
     for tags in (map(class_tag, filters.classes), map(applicant_tag, filters.applicants)):
         if found := [_tagged(table, text, tag.encode()) for tag in tags]:
             matches &= np.logical_or.reduce(found)
@@ -57,21 +57,58 @@ def _matching(filters: Filters, text: Array, table: Array) -> Array:
         # Every status's tag begins with that of "", so a patent with none lacks even that.
         found = [_tagged(table, text, status_tag(s).encode()) == bool(s) for s in filters.statuses]
         matches &= np.logical_or.reduce(found)
+    if filters.published_from or filters.published_to:
+        rows = np.flatnonzero(matches)
+        days = table["published"][rows]
+        first, last = filters.published_from or date.min, filters.published_to or date.max
+        matches[rows] = (days >= first.toordinal()) & (days <= last.toordinal())
     return matches
 
 
 def _tagged(table: Array, text: Array, tag: bytes) -> Array:
-    starts, ends = table["tags_start"].astype(np.int64), table["tags_end"].astype(np.int64)
-    first, last = starts.min(), ends.max()
-    places = np.append(first + _places_of(tag, text[first:last]), last + 1)
-    tagged: Array = places[np.searchsorted(places, starts)] + len(tag) <= ends
+    # Letters and digits say more than the marks between them.
+    telling = sorted(range(len(tag)), key=lambda offset: tag[offset] <= ord(" "))
+    tagged = np.zeros(len(table), np.bool_)
+    _find_tag(table, text, byte_array([tag]), np.resize(np.array(telling), _PROBES), tagged)
     return tagged
 
 
-def _places_of(tag: bytes, text: Array) -> Array:
-    """Two bytes are compared everywhere, on vector instructions, and the rest where those match."""
-    room, second = max(len(text) - len(tag) + 1, 0), min(1, len(tag) - 1)
-    places = np.flatnonzero((text[:room] == tag[0]) & (text[second:][:room] == tag[second]))
-    for offset in range(2, len(tag)):
-        places = places[text[places + offset] == tag[offset]]
-    return places
+@compiled_lean
+def _find_tag(table: Array, text: Array, tag: Array, probes: Array, tagged: Array) -> None:
+    """Most rows' tags follow the last row's, so one look ahead rules out several rows."""
+    clear_from = clear_to = 0  # The tag starts nowhere between these.
+    for row in range(len(table)):
+        place, end = int(table[row]["tags_start"]), table[row]["tags_end"] - len(tag) + 1
+        while place < end and not tagged[row]:
+            if clear_from <= place < clear_to:
+                place = clear_to
+            elif _is_ruled_out(text, place, tag, probes):
+                clear_from, clear_to = place, place + _STRETCH
+            else:
+                tagged[row] = _starts_within(text, place, min(place + _STRETCH, end), tag)
+                place += _STRETCH
+
+
+@compiled_lean
+def _is_ruled_out(text: Array, start: int, tag: Array, probes: Array) -> bool:
+    """Whether a few of the tag's bytes show that it starts nowhere in one stretch. Vectorised."""
+    if start + _STRETCH + len(tag) > len(text):
+        return False
+    a, b, c, d = probes[0], probes[1], probes[2], probes[3]
+    ta, tb, tc, td = tag[a], tag[b], tag[c], tag[d]
+    xa, xb, xc, xd = text[start + a :], text[start + b :], text[start + c :], text[start + d :]
+    may_start = False
+    for at in range(_STRETCH):
+        may_start |= (xa[at] == ta) & (xb[at] == tb) & (xc[at] == tc) & (xd[at] == td)
+    return not may_start
+
+
+@compiled_lean
+def _starts_within(text: Array, start: int, end: int, tag: Array) -> bool:
+    for place in range(start, end):
+        length = 0
+        while length < len(tag) and text[place + length] == tag[length]:
+            length += 1
+        if length == len(tag):
+            return True
+    return False

@@ -32,7 +32,7 @@ class Masks:
         if kept.sound < len(table):
             known = kept.verdicts[: kept.sound] == MATCHES
             matches = np.concatenate([known, matching(table[kept.sound :])])
-            kept = _Kept(_with_relatives(matches, table["family"]), len(table))
+            kept = _Kept(_with_relatives(matches, table["family"].copy()), len(table))
         while self._kept and len(self._kept) >= min(_MOST_FILTERS, _MOST_BYTES / (len(table) + 1)):
             del self._kept[next(iter(self._kept))]
         self._kept[key] = kept
@@ -42,6 +42,6 @@ class Masks:
 def _with_relatives(matches: Array, families: Array) -> Array:
     by_family = np.zeros(len(families), np.uint8)
     by_family[families[matches]] = RELATIVE_MATCHES
-    verdicts: Array = by_family[families]
+    verdicts: Array = by_family.take(families)
     verdicts[matches] = MATCHES
     return verdicts

@@ -67,3 +67,12 @@ def test_match_stands_as_high_as_its_family_trends_even_below_the_leaders():
         "unread",
     ]
     assert shown(fact("relative", family="7")) == ["unread", "oldest"]
+
+
+@given(st.lists(st.tuples(st.integers(0, 60), classes), min_size=1, max_size=30), classes)
+def test_class_is_found_however_deep_among_a_patents_others(patents, parts):
+    index = PatentIndex(Model.untrained(), EngineSettings())
+    held = [fact(f"p{n}", [("B", "64")] * depth + [own]) for n, (depth, own) in enumerate(patents)]
+    index.learn([each.patent for each in held], held)
+    allowed = rule_under(Filters(classes=(parts,)), index).allowed
+    assert (allowed == MATCHES).tolist() == [own[: len(parts)] == parts for _, own in patents]
