@@ -7,8 +7,10 @@ receipt: a Redis that was wiped, restored or mistaken for another has no receipt
 
 import fcntl
 import hashlib
+import os
 import secrets
 import shutil
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -111,6 +113,7 @@ class IndexFolder:
         # Read first: what changes during the scan is then taken in again.
         manifest = Manifest(secrets.token_hex(8), self._store.state().catalogue)
         self._remove_builds(but=self._manifest())
+        self._remove_abandoned()
         (self.path / manifest.build).mkdir()
         prefix = self._store.keys.patent("")
         pages = self._store.scan(f"{prefix}*")
@@ -170,6 +173,8 @@ class IndexFolder:
 
     def _has_receipt(self, manifest: Manifest) -> bool:
         key = self._store.keys.indexed(manifest.build)
+        with suppress(OSError):  # A folder that is read-only can still be searched.
+            os.utime(self.path)
         try:
             position = self._store.redis.getex(key, ex=_RECEIPT_LASTS)
         except ResponseError:  # A Redis that is read-only can still be searched.
@@ -183,6 +188,14 @@ class IndexFolder:
         for path in self.path.iterdir():
             if path.is_dir() and not (but and path.name == but.build):
                 shutil.rmtree(path, ignore_errors=True)
+
+    def _remove_abandoned(self) -> None:
+        """Other indexes, which have gone unused for so long that their receipts have expired."""
+        for path in self.path.parent.glob("v[0-9]*-" + "[0-9a-f]" * 16):
+            with suppress(OSError), (path / "lock").open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if time.time() - path.stat().st_mtime > _RECEIPT_LASTS.total_seconds():
+                    shutil.rmtree(path)
 
     @contextmanager
     def _lock(self) -> Iterator[None]:

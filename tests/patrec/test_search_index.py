@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -88,6 +89,21 @@ def test_deployments_that_share_a_folder_keep_apart(deploy, tmp_path):
     before = builds(one)
     assert (found(one, "valve"), found(other, "valve")) == ([], [ROTOR["patent"]])
     assert builds(one) == before
+
+
+def test_a_build_deletes_only_the_indexes_that_nothing_has_used_for_long(deploy, tmp_path):
+    gone, searched, locked, new = (deploy(search_folder=tmp_path / "shared") for _ in range(4))
+    searched.import_patents(ROTOR)
+    paths = [*map(folder_of, (gone, searched, locked)), tmp_path / "shared" / "v1-notes"]
+    paths[-1].mkdir()
+    (paths[-1] / "lock").touch()
+    for path in paths:
+        os.utime(path, (0, 0))
+    assert found(searched, "rotor")
+    with (paths[2] / "lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        new.run("index")
+    assert [path.exists() for path in paths] == [False, True, True, True]
 
 
 def test_processes_that_start_together_build_one_index(site):
