@@ -28,8 +28,8 @@ from store.publishing import registry
 TRAINING_SECONDS, TRAINING_MEGABYTES, WORKER_MEGABYTES = 600, 6000, 1500
 
 _UNREAD_SHARE = 0.02
-# Training has just done this work. Importing even one record refreshes every list.
-_SKIPPED = ("index", "influence_refresh", "import_patents")
+# Training has just done this work.
+_SKIPPED = ("index", "influence_refresh")
 
 
 def million(shared: Site) -> Iterator[Rows]:

@@ -50,7 +50,7 @@ def import_patents(store: Store, settings: EngineSettings, updates: Iterable[Upd
         takedowns.flag_records(store, clear)
     if store.state().catalogue != before and store.redis.exists(store.keys.trending):
         from streams.processor import Processor
-        from streams.sweep import sweep
+        from streams.sweep import sweep_changes
 
         with progress_bar("Refreshing lists", None, " readers") as advance:
-            sweep(Processor(store, settings), lambda _: True, progress=advance)
+            sweep_changes(Processor(store, settings), before, advance)

@@ -6,16 +6,20 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
-import msgspec
-
 from store import readers
 from store.connection import Store, read_ahead
 from store.list_codec import opening
-from store.patents import takedowns
+from store.patents import catalogue_updates, takedowns
 from store.patents.redis_catalogue import RedisCatalogue
+from streams.affected import Affected, decode_list
 from streams.processor import Processor
 
 Progress = Callable[[int], None]
+_Page = list[tuple[str, bytes]]
+_Choice = Callable[[_Page], list[str]]
+
+# The neighbours of more would be in most histories.
+_MOST_TRACED_CHANGES = 1000
 
 
 class Swept(NamedTuple):
@@ -33,11 +37,26 @@ def sweep(
 
     It keeps no cursor. A list itself shows whether it is done, so a second run resumes the first.
     """
+    return _sweep(processor, _by_list(is_stale), rate, progress)
+
+
+def sweep_changes(processor: Processor, position: int, progress: Progress | None = None) -> Swept:
+    """Refresh the lists that the catalogue's changes since a position bear on."""
+    store = processor.store
+    changes = store.state().catalogue - position
+    if not 0 <= changes <= _MOST_TRACED_CHANGES:
+        return sweep(processor, lambda _: True, progress=progress)
+    changed, _ = catalogue_updates.changes_after(store, position, _MOST_TRACED_CHANGES)
+    processor.settle()
+    return _sweep(processor, Affected(store, processor.live, changed).among, math.inf, progress)
+
+
+def _sweep(processor: Processor, choose: _Choice, rate: float, progress: Progress | None) -> Swept:
     checked = refreshed = 0
     start = time.monotonic()
     processor.settle()
     pages = read_ahead(readers.scan_lists(processor.store))
-    for page in _sweep_pages(processor, pages, is_stale):
+    for page in _sweep_pages(processor, pages, choose):
         processor.tend()
         checked, refreshed = checked + page.checked, refreshed + page.refreshed
         if progress:
@@ -81,18 +100,18 @@ class OwedSweep:
         for patent in filter(held.get, held):
             hidden.update(self._processor.live.index.family_of(patent))
         if hidden:
-            is_stale = _showing_by_any_name(store, hidden)
-            yield from _sweep_pages(self._processor, readers.scan_lists(store), is_stale)
+            choose = _by_list(_showing_by_any_name(store, hidden))
+            yield from _sweep_pages(self._processor, readers.scan_lists(store), choose)
         store.redis.hset(store.keys.sweep, "paid", owed)
 
 
-def _sweep_pages(
-    processor: Processor,
-    pages: Iterator[list[tuple[str, bytes]]],
-    is_stale: Callable[[bytes], bool],
-) -> Iterator[Swept]:
+def _by_list(is_stale: Callable[[bytes], bool]) -> _Choice:
+    return lambda page: [user for user, value in page if is_stale(value)]
+
+
+def _sweep_pages(processor: Processor, pages: Iterator[_Page], choose: _Choice) -> Iterator[Swept]:
     for page in pages:
-        stale = [user for user, value in page if is_stale(value)]
+        stale = choose(page)
         processor.refresh(stale)
         yield Swept(len(page), len(stale))
 
@@ -111,13 +130,4 @@ def showing_any(patents: Collection[str]) -> Callable[[bytes], bool]:
         # Ids that JSON writes as they are can be found without decoding it.
         marks = [f'"patent":"{patent}"'.encode() for patent in patents]
         return lambda value: any(map(value.__contains__, marks))
-    decode = msgspec.json.Decoder(_List).decode
-    return lambda value: any(item.patent in patents for item in decode(value).items)
-
-
-class _Item(msgspec.Struct, gc=False):
-    patent: str
-
-
-class _List(msgspec.Struct, gc=False):
-    items: list[_Item]
+    return lambda value: any(item.patent in patents for item in decode_list(value).items)
