@@ -109,7 +109,8 @@ class Trainer:
         corpus = census.take()
         catalogue = RedisCatalogue(self._store)
         # Describing is Python's work, and leaves Redis and another core nearly idle.
-        chores = corpus.log, lambda: model_faults.delete_strays(self._store)
+        chores: list[Callable[[], object]]
+        chores = [corpus.log, lambda: model_faults.delete_strays(self._store)]
         with meanwhile(lambda chore: chore(), chores) as done:
             ids, facts = describe_for_training(catalogue, corpus.ids, self._engine.offices)
             list(done)
