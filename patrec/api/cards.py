@@ -23,29 +23,25 @@ _encode = msgspec.json.Encoder().encode
 class Cards:
     """Keeps records ready encoded, since decoding them would cost more than scoring the list."""
 
-    _held: CardTexts
-    _size: int  # of the text in use
-
     def __init__(self, store: Store) -> None:
         self._catalogue = RedisCatalogue(store)
+        self._held = CardTexts(np.zeros((0, 3), np.int64), np.zeros(0, np.uint8))
+        self._rows: list[int] = []  # that have a card
+        self._size = 0  # of the text in use
         self._valid_for: object = None
-        self._forget()
 
     def encode(self, live: LiveIndex, groups: Sequence[Lists], state: State) -> list[bytes]:
         """Each list of each group."""
         # Rows are those of one index, which must not be kept alive for this.
         valid_for = ref(live.index), state.catalogue, state.takedowns
         if valid_for != self._valid_for or self._size > _MOST_BYTES:
-            self._valid_for = valid_for
-            self._forget()
+            self._held.spans[self._rows] = 0
+            self._rows, self._size, self._valid_for = [], 0, valid_for
         self._held = self._held._replace(spans=with_room(self._held.spans, len(live.index)))
         if rows := {row for lists in groups for row in rows_without_cards(lists, self._held)}:
             self._fetch(live.index, list(rows))
         model, now = live.version, int(time.time())
         return [page for lists in groups for page in encode_pages(lists, self._held, model, now)]
-
-    def _forget(self) -> None:
-        self._held, self._size = CardTexts(np.zeros((0, 3), np.int64), np.zeros(0, np.uint8)), 0
 
     def _fetch(self, index: PatentIndex, rows: list[int]) -> None:
         patents, parts = index.names(np.array(rows)), list[bytes]()
@@ -57,4 +53,5 @@ class Cards:
         spans, text = self._held.spans, with_room(self._held.text, bounds[-1])
         text[self._size : bounds[-1]] = byte_array(parts)
         spans[rows] = np.column_stack((bounds[:-1:2], bounds[1::2], bounds[2::2]))
-        self._held, self._size = CardTexts(spans, text), bounds[-1]
+        self._held, self._size = CardTexts(spans, text), int(bounds[-1])
+        self._rows += rows

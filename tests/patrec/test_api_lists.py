@@ -5,6 +5,11 @@ from json import loads
 
 import pytest
 
+from engine.arrays import NO_ROW, pack
+from engine.settings import EngineSettings
+from engine.step import newcomer
+from patrec.api.cards import Cards
+from streams.live import LiveIndex
 from tests.deployment import NOON, patents_in, views
 from tests.serving import Api, escaped
 from tests.subjects import BATTERIES, LASERS, READ, ROTORS, record
@@ -216,3 +221,15 @@ def test_damaged_history_fails_its_own_reader_only(api):
     assert "damaged" in api.get("/v1/users/damaged/recommendations").json()["detail"]
     assert api.post("/v1/events", json=views("damaged", LASERS[0])).status_code == 409
     assert api.listed_for("laser-fan-2")
+
+
+def test_cards_of_one_model_are_not_given_to_the_rows_of_the_next(api):
+    store = api.site.store
+    cards, settings = Cards(store), EngineSettings()
+    for patent in "met-by-one-index", "met-by-the-next":
+        live = LiveIndex(store, settings, None)
+        lists = newcomer(live.index, size=1)
+        lists.picks["row"], lists.picks["because"] = live.index.rows(pack([patent])), NO_ROW
+        lists.counts[0] = 1
+        (page,) = cards.encode(live, [lists], store.state())
+        assert patents_in(loads(page)) == [patent]
