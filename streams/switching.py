@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from functools import cached_property
 
 from encoder.errors import PatrecError
 from store import readers
@@ -95,10 +96,14 @@ class Switch:
         log.info("Serving model %s.", loaded.version)
         return loaded
 
+    @cached_property
+    def _loaders_store(self) -> Store:
+        """One more connection of the shared client would pass for a failover, and halt events."""
+        return Store(self._store.settings)
+
     def _load(self, live: LiveIndex, version: str | None, heavy: list[str]) -> LiveIndex:
-        # One more connection of the shared client would pass for a failover, and halt the stream.
-        store, pace = Store(self._store.settings), Pace()
-        with closing(store.redis):
+        store, pace = self._loaders_store, Pace()
+        with closing(store.redis):  # So the next load asks afresh where the primary is.
             loaded = live.successor(store, version, pace.pause)
             # A model lacks what crawlers opened, and meeting it all in a batch would hold that up.
             for value in readers.read_histories(store, heavy):

@@ -204,3 +204,12 @@ def test_frontends_own_cluster_client_finds_the_lists(deploy, secured_redis, cer
     tls = {"ssl": True, "ssl_ca_certs": certificates.authority, "ssl_certfile": certificates.pair}
     with redis.RedisCluster(host, port, password=OWNERS_PASSWORD, protocol=2, **tls) as frontend:
         assert all(frontend.get(f"{site.name}:recs:{user}") for user in USERS)
+
+
+def test_running_processor_takes_one_model_after_another(site):
+    site.apply(views("one", "a", "b") + views("other", "a", "b"))
+    running = site.processor()
+    for _ in range(2):
+        version = site.train()
+        running.settle()
+        assert running.live.version == version
