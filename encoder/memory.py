@@ -37,8 +37,10 @@ def mapped_zeros(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
     return np.ndarray(shape, dtype, pages)
 
 
-def discard(arrays: Iterable[NDArray[Any]]) -> None:
-    """Give back the memory of any `mapped_zeros`, although they are still referred to."""
+def discard(arrays: Iterable[NDArray[Any]], before: int | None = None) -> None:
+    """Give back the memory of any `mapped_zeros`, or of their first rows, while they live on."""
     for array in arrays:
         if isinstance(array.base, mmap.mmap):
-            array.base.madvise(mmap.MADV_DONTNEED)
+            size = array[:before].nbytes
+            shared = size % mmap.PAGESIZE if size < array.nbytes else 0  # a page with later rows
+            array.base.madvise(mmap.MADV_DONTNEED, 0, size - shared)

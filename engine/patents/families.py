@@ -15,7 +15,8 @@ class Families:
 
     def expect(self, *labels: Texts) -> None:
         """Make room at once, since growing step by step would copy it all several times."""
-        self._founders.make_room(max(int(np.count_nonzero(np.diff(t.bounds))) for t in labels))
+        counts = (np.count_nonzero(bounds[1:] > bounds[:-1]) for _, bounds in labels)
+        self._founders.make_room(int(max(counts)))
 
     def enrol(self, table: Array, rows: Array, labels: Texts) -> None:
         labelled = np.diff(labels.bounds) > 0

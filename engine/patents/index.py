@@ -80,7 +80,7 @@ class PatentIndex:
         if uses_up:  # The trails then take the room that these had.
             discard([*model.facts.arrays(), model.readers, model.trends, model.first_ticks])
             discard([model.encoding.link_ends])
-        self._take_views(model.recent, pause)
+        self._take_views(model.recent, pause, uses_up)
 
     def __len__(self) -> int:
         return self._size
@@ -201,10 +201,11 @@ class PatentIndex:
             levels[:, FIRST_TICK] = model.first_ticks[run]
         self._lookup.put(fingerprints(model.aliases), model.alias_rows)
 
-    def _take_views(self, recent: Views, pause: Callable[[], None]) -> None:
+    def _take_views(self, recent: Views, pause: Callable[[], None], uses_up: bool) -> None:
         for run in _runs(len(recent.rows), pause):
             self.trails.add(views := recent.only(run))
             self.activity.count_in_pulses(views)
+            discard(recent if uses_up else (), run.stop)
         for run in _runs(len(self), pause):
             self.leaders.promote(self.rule(), self.activity.levels, np.arange(run.start, run.stop))
 

@@ -65,12 +65,14 @@ def test_index_made_in_steps_from_a_model_that_it_uses_up_gives_the_same_lists(
     assert len(pauses) > manifest.chunks + len(live.index) / 7
 
 
-def test_only_mapped_memory_is_discarded():
+def test_discarding_spares_other_memory_and_later_rows():
     mapped, small = memory.mapped_zeros([2**20], np.int32), memory.mapped_zeros([8], np.int32)
     mapped[:] = small[:] = 1
     memory.discard([small, mapped[:5], mapped.copy()])
     assert mapped.all()
     assert small.all()
+    memory.discard([mapped], 5000)
+    assert mapped[5000:].all()
 
 
 @pytest.mark.parametrize("is_busy", [False, True])
