@@ -39,14 +39,7 @@ def step(
     keys = fingerprints(pool.patents)
     rows = index.rows(pool.patents, keys)
     merged, kept = merge(pool, keys)
-    weigh(*merged[:3], index.settings)
-    rule = rule_under(filters, index)
-    lists = score(
-        index,
-        Readers(merged.bounds, merged.entries, rows[kept], merged.tokens),
-        rule,
-        size or index.settings.list_size,
-    )
+    lists = _weigh_and_score(index, merged, rows[kept], filters, size)
     is_human = at_human_pace(merged.bounds, merged.entries)
     readers, places = first_views(pool, merged.bounds, kept, rows, is_human)
     views = Views(rows[places], pool.entries["time"][places], merged.tokens[readers])
@@ -54,6 +47,21 @@ def step(
     return Step(merged, lists, views.only(order), readers[order])
 
 
+def lists_of(
+    index: PatentIndex, histories: Histories, filters: Filters = NO_FILTERS, size: int | None = None
+) -> Lists:
+    """What a step with no events would give these histories, which came out of an earlier one."""
+    return _weigh_and_score(index, histories, index.rows(histories.patents), filters, size)
+
+
 def newcomer(index: PatentIndex, filters: Filters = NO_FILTERS, size: int | None = None) -> Lists:
     """The one list of a reader with no history: the trend."""
-    return step(index, from_events([[]]), [[]], filters, size).lists
+    return lists_of(index, from_events([[]]), filters, size)
+
+
+def _weigh_and_score(
+    index: PatentIndex, histories: Histories, rows: Array, filters: Filters, size: int | None
+) -> Lists:
+    weigh(*histories[:3], index.settings)
+    readers = Readers(histories.bounds, histories.entries, rows, histories.tokens)
+    return score(index, readers, rule_under(filters, index), size or index.settings.list_size)

@@ -53,10 +53,10 @@ def rank_like(live: "LiveIndex", patent: str, filters: "Filters", size: int | No
 def scored(
     store: Store, live: "LiveIndex", user: str, filters: "Filters", size: int | None
 ) -> Listing:
-    from engine.step import step
+    from engine.step import lists_of
     from store.readers import history_of
 
-    return _listing(live, step(live.index, history_of(store, user), [[]], filters, size).lists)
+    return _listing(live, lists_of(live.index, history_of(store, user), filters, size))
 
 
 def like(live: "LiveIndex", patent: str, filters: "Filters", size: int | None) -> Listing:

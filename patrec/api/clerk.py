@@ -12,7 +12,7 @@ from engine.events import Event
 from engine.filters import Filters
 from engine.scoring import Lists
 from engine.settings import EngineSettings
-from engine.step import step
+from engine.step import lists_of, step
 from patrec import influence, lists
 from patrec.api import paging
 from patrec.api.cards import Cards
@@ -132,8 +132,11 @@ class Clerk:
         for (filters, size), places in alike.items():
             group = [questions[place] for place in places]
             histories = decode_histories([stored.get(each.user or "") for each in group])
-            visits = [_visit(each.viewed) if each.viewed else [] for each in group]
-            ranked = step(live.index, histories, visits, filters, size).lists
+            if any(each.viewed for each in group):
+                visits = [_visit(each.viewed) for each in group]
+                ranked = step(live.index, histories, visits, filters, size).lists
+            else:
+                ranked = lists_of(live.index, histories, filters, size)
             _count_sources(group, ranked)
             yield places, ranked
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
-from starlette.routing import BaseRoute, Match
+from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from patrec.api.routing import Handler, Route, read_query
@@ -56,9 +56,9 @@ class Express:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
         for route, handle in self._routes if scope.get("method") == "GET" else ():
-            match, found = route.matches(scope)
-            if match is Match.FULL:
-                scope.update(found)
+            if found := route.path_regex.match(scope["path"]):
+                parts = route.param_convertors.items()
+                scope["path_params"] = {name: part.convert(found[name]) for name, part in parts}
                 app = await handle(Request(scope, receive))
                 break
         await app(scope, receive, send)

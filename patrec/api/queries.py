@@ -106,7 +106,7 @@ class PageQuery(ListQuery):
         # A session apart, so that a download does not disturb the paging of the list on the screen.
         session = self.session if self.format == "json" else f"csv {self.session}"
         order = None if self.sort == "score" else self.sort
-        return super().window(list_size)._replace(session=session, order=order)
+        return Window(self.filters(), self.offset, self.limit or list_size, session, order)
 
 
 class VisitQuery(PageQuery):

@@ -23,7 +23,7 @@ from engine.ranker.signals import (
     Ranker,
 )
 from engine.settings import EngineSettings
-from engine.step import newcomer, step
+from engine.step import lists_of, newcomer, step
 from tests.learned import START, reading, trained, visits
 
 LATER = START + 10**9
@@ -141,6 +141,13 @@ def test_a_list_does_not_depend_on_the_others_in_its_batch(index):
     together = step(index, from_events([[]] * 40), readers).lists.picks
     for own, picks in zip(readers, together, strict=True):
         assert step(index, from_events([[]]), [own]).lists.picks[0].tolist() == picks.tolist()
+
+
+def test_histories_scored_as_they_are_get_the_lists_of_a_step(index):
+    readers = [[], *(visits(1, seed=seed, start=LATER) for seed in range(9))]
+    histories, lists, *_ = step(index, from_events([[]] * 10), readers)
+    histories.entries["weight"] = 0  # As under other settings.
+    assert lists_of(index, histories).picks.tolist() == lists.picks.tolist()
 
 
 def test_a_reader_of_unknown_patents_gets_exactly_the_trending_list(index):
