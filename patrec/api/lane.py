@@ -12,6 +12,8 @@ from encoder.errors import PatrecError
 Job = TypeVar("Job")
 
 _MOST_JOBS = 256
+# A request that has reached its socket becomes a job within this many turns of the event loop.
+_QUIET_TURNS = 3
 
 
 class UnavailableError(PatrecError):
@@ -44,16 +46,25 @@ class Lane(Generic[Job]):
     def submit(self, job: Job) -> asyncio.Future[Any]:
         if self._stalled_at is not None:
             raise self._overdue()
-        loop = asyncio.get_running_loop()
-        future = loop.create_future()
+        future = asyncio.get_running_loop().create_future()
         self._waiting.append((job, future))
         if not self._is_working:
             self._is_working = True
-            loop.call_soon(self._begin)
+            self._gather()
         return future
 
     def close(self) -> None:
         self._thread.shutdown(wait=False)
+
+    def _gather(self, known: int = 0, quiet: int = 0) -> None:
+        """Let the loop send its answers and take in all that has come. A batch has a fixed cost."""
+        count = len(self._waiting)
+        if quiet < _QUIET_TURNS and known < _MOST_JOBS:
+            asyncio.get_running_loop().call_soon(
+                self._gather, count, 0 if count > known else quiet + 1
+            )
+        else:
+            self._begin()
 
     def _begin(self) -> None:
         loop = asyncio.get_running_loop()
@@ -71,8 +82,7 @@ class Lane(Generic[Job]):
             _settle(future, result)
         self._in_hand, self._is_working = [], bool(self._waiting)
         if self._waiting:
-            # After the answers have gone out, so that the two threads do not contend.
-            asyncio.get_running_loop().call_soon(self._begin)
+            self._gather()
 
     def _stall(self) -> None:
         self._stalled_at = time.monotonic()
