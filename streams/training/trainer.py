@@ -10,6 +10,7 @@ from encoder.progress import Progress
 from encoder.settings import EncoderSettings
 from engine.model import Model
 from engine.settings import EngineSettings
+from engine.training.corpus import Corpus
 from engine.training.gate import learn_through_gate
 from engine.training.learning import Learner, NeighbourSource
 from store.connection import Store
@@ -108,19 +109,20 @@ class Trainer:
         catalogue_position = self._store.state().catalogue
         corpus = census.take()
         catalogue = RedisCatalogue(self._store)
-        # Describing is Python's work, and leaves Redis and another core nearly idle.
-        chores: list[Callable[[], object]]
-        chores = [corpus.log, lambda: model_faults.delete_strays(self._store)]
-        with meanwhile(lambda chore: chore(), chores) as done:
+        # Describing is Python's work, and leaves another core idle.
+        with meanwhile(Corpus.log, [corpus]) as logs:
             ids, facts = describe_for_training(catalogue, corpus.ids, self._engine.offices)
-            list(done)
+            next(logs)
         live = None if force else self._live_model()
         if not ids or (live and live.readers.any() and not corpus.readers):
             raise PatrecError("There is nothing to train on: send or import some views first.")
-        learner = Learner(ids, facts, self._engine, self._encoder, self._neighbours)
-        timeline, readers = learner.timeline(corpus.log()), corpus.readers
-        del corpus  # As large as the timeline.
-        outcome = learn_through_gate(learner, timeline, live, progress)
+        # This scans every key, so it runs while Redis has nothing else to do for us.
+        with meanwhile(model_faults.delete_strays, [self._store]) as deleted:
+            learner = Learner(ids, facts, self._engine, self._encoder, self._neighbours)
+            timeline, readers = learner.timeline(corpus.log()), corpus.readers
+            del corpus  # As large as the timeline.
+            outcome = learn_through_gate(learner, timeline, live, progress)
+            next(deleted)
         if outcome.model is None:
             advice = " `patrec train --force` skips the comparison." if live else ""
             raise PatrecError(f"The new model was refused. {outcome.verdict.reason}{advice}")
