@@ -28,7 +28,9 @@ class Rehearsal:
         self._index, self._timeline = index, timeline
         self._counted = start
         # A timeline has no repeats, so a history at any moment is a run of these entries.
-        involved = np.flatnonzero(np.isin(timeline.readers, timeline.readers[start:]))[::-1]
+        is_involved = np.zeros(timeline.readers.max(initial=-1) + 1, np.bool_)
+        is_involved[timeline.readers[start:]] = True
+        involved = np.flatnonzero(is_involved[timeline.readers])[::-1]
         self._views = involved[np.argsort(timeline.readers[involved], kind="stable")]
         own = timeline.only(self._views)
         self._entries = np.zeros(len(self._views), ENTRY)
