@@ -17,7 +17,7 @@ _CODE_SHARE = 0.3
 
 # A term leads to the patents in which it weighs most, and no further. This bounds the cost of
 # a query whatever the size of the catalogue, and is what makes the search approximate.
-_POSTINGS_PER_TERM = 256
+_POSTINGS_PER_TERM = 512
 _CANDIDATES_PER_RESULT = 3
 _MIN_CANDIDATES = 96
 
@@ -112,7 +112,11 @@ def _invert(signatures: Sparse) -> tuple[NDArray[np.int32], Sparse]:
     postings = Sparse.from_lengths(
         lengths, signatures.entry_rows()[order], signatures.values[order]
     )
-    return terms, postings.heads(_POSTINGS_PER_TERM)
+    kept, is_cut = postings.heads(_POSTINGS_PER_TERM), lengths > _POSTINGS_PER_TERM
+    # A patent that a term's list lacks may still hold the term, so being on it proves less.
+    discounts = np.zeros(len(terms), np.uint8)
+    discounts[is_cut] = postings.values[postings.ends[:-1][is_cut] + _POSTINGS_PER_TERM] // 2
+    return terms, kept._replace(values=kept.values - discounts.repeat(kept.lengths))
 
 
 # A hash table for one signature, so roomy that nearly every search ends at its first slot.
