@@ -16,6 +16,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import TfidfVectorizer  # type: ignore[import-untyped]
 
+from encoder.behaviour import ViewLog
 from encoder.documents import Document
 from encoder.settings import EncoderSettings
 from encoder.training import Encoder
@@ -62,7 +63,7 @@ def related_rows(documents: list[Document]) -> list[set[int]]:
 
 
 def our_lists(documents: list[Document]) -> Lists:
-    no_views = csr_array(np.zeros((len(documents), 0), np.float32))
+    no_views = ViewLog.undated(csr_array((len(documents), 0), dtype=np.float32))
     uncited = [replace(document, cites=()) for document in documents]
     listed = np.ones(len(documents), bool)
     encoding = Encoder(uncited, listed, EncoderSettings()).fit(no_views, min_readers=2)

@@ -10,6 +10,7 @@ from benchmarks import catalogue
 from benchmarks.fixture import Site
 from benchmarks.sizes import Row, Rows
 from benchmarks.traffic import MEDIAN_VIEWS, generated
+from encoder.behaviour import ViewLog
 from encoder.content_training import learn_content
 from encoder.settings import EncoderSettings
 from encoder.training import Encoder
@@ -54,7 +55,7 @@ def _by_embedding(size: int, k: int) -> float:
     views = csr_array((np.ones(len(rows), np.float32), rows, bounds), (size, size)).T.tocsr()
     # With one reader enough, no pair is banned.
     encoding = Encoder([None] * size, np.zeros(size, bool), EncoderSettings(model="cfae")).fit(
-        views, 1
+        ViewLog.undated(views), 1
     )
     shares = []
     for row in range(0, size, size // _ASKED):

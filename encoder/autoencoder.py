@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from encoder.adagrad import Table, on_device
 from encoder.arrays import Floats, Offsets, Sparse
-from encoder.errors import PatrecError
 from encoder.layer import HiddenLayer
 from encoder.progress import Progress
 from encoder.settings import EncoderSettings
@@ -115,35 +115,15 @@ def _batch(
     )
 
 
-class _Table:
-    """Parameters with Adagrad by rows, so that a step touches only the rows that it used."""
-
-    def __init__(self, initial: Tensor) -> None:
-        self.values = initial
-        self._squares = initial.new_full((len(initial), 1), 1e-8)
-
-    def read(self, rows: Tensor) -> Tensor:
-        return self.values.index_select(0, rows).requires_grad_()
-
-    @torch.no_grad()
-    def descend(self, rows: Tensor, current: Tensor, gradient: Tensor) -> None:
-        squares = self._squares.index_select(0, rows) + gradient.square().mean(1, keepdim=True)
-        self._squares.index_copy_(0, rows, squares)
-        moved = current.addcmul(gradient, squares.rsqrt(), value=-_LEARNING_RATE)
-        self.values.index_copy_(0, rows, moved)
-
-
 class _Autoencoder:
     def __init__(self, width: int, hidden_size: int, random: np.random.Generator) -> None:
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        # Drawn by NumPy, so that every device starts from the same weights.
         v = _INITIAL_SPREAD * random.standard_normal((width, hidden_size), np.float32)
         w = _INITIAL_SPREAD * random.standard_normal((width, hidden_size), np.float32)
         mu, b = np.zeros((1, hidden_size), np.float32), np.zeros((width, 1), np.float32)
-        self._tables = [_Table(self._tensor(initial)) for initial in (v, w, b, mu)]
+        self._tables = [Table(initial, _LEARNING_RATE) for initial in (v, w, b, mu)]
 
     def learn(self, batch: _Batch) -> None:
-        used = self._tensor(batch.used)
+        used = on_device(batch.used)
         rows = (used, used, used, used.new_zeros(1))
         parameters = [table.read(row) for table, row in zip(self._tables, rows, strict=True)]
         gradients = torch.autograd.grad(self._loss(batch, *parameters), parameters)
@@ -151,17 +131,12 @@ class _Autoencoder:
             table.descend(*step)
 
     def hidden_layer(self) -> HiddenLayer:
-        if not all(table.values.isfinite().all() for table in self._tables):
-            raise PatrecError(
-                "Training produced weights that are not finite, so there is no new model. "
-                "Check the view weights, or lower weight_penalty and unobserved_weight."
-            )
-        v, _, _, mu = (table.values for table in self._tables)
-        return HiddenLayer(v.cpu().numpy(), mu[0].cpu().numpy())
+        v, _, _, mu = (table.learned() for table in self._tables)
+        return HiddenLayer(v, mu[0])
 
     def _loss(self, batch: _Batch, v: Tensor, w: Tensor, b: Tensor, mu: Tensor) -> Tensor:
-        ends, columns, values = (self._tensor(np.asarray(part)) for part in batch.observed)
-        rows, sampled = self._tensor(batch.observed.entry_rows()), self._tensor(batch.sampled)
+        ends, columns, values = (on_device(np.asarray(part)) for part in batch.observed)
+        rows, sampled = on_device(batch.observed.entry_rows()), on_device(batch.sampled)
         columns, b = columns.long(), b[:, 0]
         # The same model as equation 5, with W / 2 moved into b. Without this, the offset that all
         # codes share swamps W's gradient and the codes learn little.
@@ -173,9 +148,6 @@ class _Autoencoder:
         )
         return (
             squared_error(values, observed)
-            + weight_penalty(w, v, self._tensor(batch.penalties))
-            + unobserved_error(codes, w[sampled], b[sampled], self._tensor(batch.sample_weights))
+            + weight_penalty(w, v, on_device(batch.penalties))
+            + unobserved_error(codes, w[sampled], b[sampled], on_device(batch.sample_weights))
         )
-
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self._device)

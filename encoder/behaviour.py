@@ -2,20 +2,51 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix
 
 from encoder.arrays import Floats, Mask, Rows, Sparse
-from encoder.products import Tally, pair_products, strongest_entries, strongest_products
+from encoder.products import Tally, strongest_entries, strongest_products
 from encoder.progress import blocks
 
 Views: TypeAlias = "csr_array[np.float32] | csr_matrix[np.float32]"
 
 # Readers added to each patent's count, so that one shared reader is not a perfect match.
 _SHRINKAGE = 5.0
-_CODE_SHARE = 0.5
+
+
+class ViewLog(NamedTuple):
+    """Views, oldest first, with no patent twice for a reader."""
+
+    readers: Rows
+    rows: Rows
+    strengths: Floats  # 1 for a view, 2 for a save or download
+
+    @classmethod
+    def undated(cls, views: Views) -> Self:
+        """From a matrix of patents by readers, in an order drawn by chance."""
+        entries = views.tocoo()
+        lots = (np.random.default_rng(axis).random(views.shape[axis]) for axis in (0, 1))
+        order = np.argsort((next(lots)[entries.row] + next(lots)[entries.col]) % 1)
+        return cls(entries.col[order], entries.row[order], entries.data[order].astype(np.float32))
+
+    def of_latest_readers(self, most: int) -> Self:
+        """The whole histories of those who read last, up to about so many views."""
+        if len(self.rows) <= most:
+            return self
+        latest = np.zeros(int(self.readers.max()) + 1, np.int32)
+        np.maximum.at(latest, self.readers, np.arange(len(self.rows), dtype=np.int32))
+        order, is_kept = np.argsort(-latest), np.zeros(len(latest), np.bool_)
+        is_kept[order[np.cumsum(np.bincount(self.readers)[order]) <= most]] = True
+        kept = np.flatnonzero(is_kept[self.readers])
+        return type(self)(self.readers[kept], self.rows[kept], self.strengths[kept])
+
+    def matrix(self, patents: int) -> Views:
+        """Patents by readers."""
+        shape = patents, int(self.readers.max(initial=-1)) + 1
+        return csr_matrix((self.strengths, (self.rows, self.readers)), shape, np.float32)
 
 
 @dataclass(frozen=True)
@@ -78,13 +109,9 @@ def strongest_cosines(
     return strongest
 
 
-def best_of(found: Sparse, block: Rows, k: int, codes: Floats | None = None) -> Sparse:
-    """The best k others for each of `block`, losing up to half where the codes disagree."""
-    owners = block[found.entry_rows()]
-    scores = np.where(found.columns == owners, np.float32(0), found.values)
-    if codes is not None:
-        agreement = np.maximum(pair_products(codes, owners, codes, found.columns), 0)
-        scores *= 1 - _CODE_SHARE + _CODE_SHARE * agreement
+def best_of(found: Sparse, block: Rows, k: int) -> Sparse:
+    """The best k others for each of `block`."""
+    scores = np.where(found.columns == block[found.entry_rows()], np.float32(0), found.values)
     return strongest_entries(found._replace(values=scores), k).to_sparse()
 
 

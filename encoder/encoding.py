@@ -23,8 +23,9 @@ class Encoding:
     """A view of patent i votes through `links[link_ends[i]:link_ends[i + 1]]`.
 
     Each row of links is strongest first, with similarities above 0, and never leads to i itself.
-    Each embedding has unit length or is zero, so that a dot product is the paper's sim(i, j).
-    A model with a ranker holds them `in_bytes`.
+    A dot product of embeddings is the paper's sim(i, j). In `cfae` each has unit length or is zero.
+    In `default` each half, of views and of content, is at most 1 long, and a model holds them
+    `in_bytes`.
     `content` is None for `cfae`. `default` always has one, so that a first catalogue can be added.
     """
 

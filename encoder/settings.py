@@ -20,7 +20,7 @@ class EncoderSettings(Struct, frozen=True, kw_only=True):
     ] = "default"
     similarity: Annotated[
         Similarity,
-        Meta(description="How `cfae` compares embeddings. `default` always uses adjusted cosine."),
+        Meta(description="How `cfae` compares embeddings."),
     ] = "cosine"
     neighbours: Annotated[
         int, Meta(ge=1, le=1000, description="Neighbours kept for each patent: the paper's K.")
@@ -39,7 +39,7 @@ class EncoderSettings(Struct, frozen=True, kw_only=True):
         Meta(
             ge=1,
             le=1000,
-            description="Passes of the autoencoder over the patents. Small inputs get more.",
+            description="How long the autoencoders learn. Small inputs get more.",
         ),
     ] = 3
     weight_penalty: Annotated[

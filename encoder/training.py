@@ -5,21 +5,25 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-from encoder.arrays import Floats, Mask, Rows, Sparse
+from encoder.arrays import Floats, Mask, Sparse
 from encoder.autoencoder import train_autoencoder
-from encoder.behaviour import Evidence, Views, as_sparse, best_of, strongest_cosines
+from encoder.behaviour import Evidence, ViewLog, as_sparse, best_of, strongest_cosines
 from encoder.citations import cocited
+from encoder.company import Company
 from encoder.content_training import LearnedContent, content_neighbours, learn_content
+from encoder.denoising import train_denoiser
 from encoder.dense import nearest_embeddings
 from encoder.documents import Document
 from encoder.encoding import LINK, Encoding
 from encoder.errors import PatrecError
 from encoder.linking import joined
 from encoder.memory import give_back
-from encoder.parallel import in_parallel, meanwhile
+from encoder.parallel import meanwhile
 from encoder.progress import Progress, blocks, stage
 from encoder.settings import EncoderSettings
-from encoder.similarity import comparable, unit_rows
+from encoder.similarity import comparable
+
+_MOST_DENOISED = 3_000_000
 
 
 class Encoder:
@@ -40,22 +44,22 @@ class Encoder:
         self._settings, self._row_of = settings, row_of or {}
         self._content: tuple[LearnedContent, Sparse] | None = None
 
-    def fit(self, views: Views, min_readers: int, progress: Progress | None = None) -> Encoding:
+    def fit(self, log: ViewLog, min_readers: int, progress: Progress | None = None) -> Encoding:
         """Train the model that the settings name. The same input gives the same output.
 
-        `views` is patents by readers: 1 for a view, 2 for a save or download. `progress` is
-        called with the share of the work that is done, rising to 1.
+        `progress` is called with the share of the work that is done, rising to 1.
         """
-        if not views.shape[0] == len(self._documents) == len(self._listed):
+        patents = len(self._documents)
+        if len(self._listed) != patents or log.rows.max(initial=-1) >= patents:
             raise ValueError("views, documents and listed must each have one row for each patent")
-        if not (np.isfinite(views.data) & (views.data >= 0)).all():
+        if not (np.isfinite(log.strengths) & (log.strengths >= 0)).all():
             raise PatrecError("Cannot train: a view's weight is negative or not finite.")
         report = progress or (lambda _: None)
         if self._settings.model == "cfae":
-            evidence = Evidence.from_views(views, min_readers)
-            encoding = _fit_cfae(evidence, len(self._documents), self._settings, report)
+            evidence = Evidence.from_views(log.matrix(patents), min_readers)
+            encoding = _fit_cfae(evidence, patents, self._settings, report)
         else:
-            encoding = self._fit_default(views, min_readers, report)
+            encoding = self._fit_default(log, min_readers, report)
         if not (
             np.isfinite(encoding.embeddings).all() & np.isfinite(encoding.link_similarities).all()
         ):
@@ -63,43 +67,40 @@ class Encoder:
         report(1.0)
         return encoding
 
-    def _fit_default(self, views: Views, min_readers: int, progress: Progress) -> Encoding:
+    def _fit_default(self, log: ViewLog, min_readers: int, progress: Progress) -> Encoding:
         settings, patents = self._settings, len(self._documents)
         k, half = settings.neighbours, settings.embedding_size // 2
         # One part after another, each freeing its working memory before the next begins.
         content, alike = self._learn_content(stage(progress, 0, 0.6))
         give_back()
-        rows, codes, by_views = self._learn_views(views, min_readers, stage(progress, 0.6, 0.9))
+        codes, by_views = self._learn_views(log, min_readers, stage(progress, 0.6, 0.9))
         give_back()
-        showable, readers = self._listed.copy(), np.zeros(patents, np.int64)
-        showable[rows], readers[rows] = True, np.diff(views.indptr)[rows]
+        readers = np.bincount(log.rows, minlength=patents)
+        readers[readers < min_readers] = 0
+        showable = self._listed | (readers > 0)
         links = joined(
             by_views, alike, cocited(self._documents, self._row_of, showable, k), readers, k
         )
         give_back()
         embeddings = np.zeros((patents, 2 * half), np.float32)
-        embeddings[rows, :half] = codes
+        embeddings[:, :half] = codes
         embeddings[content.rows, half:] = content.profiles.unit_codes()
-        for block in blocks(patents):
-            embeddings[block] = unit_rows(embeddings[block])
         return Encoding(embeddings, *links, content.index)
 
     def _learn_views(
-        self, views: Views, min_readers: int, progress: Progress
-    ) -> tuple[Rows, Floats, Sparse]:
-        """The patents with enough readers, their codes, and every patent's co-viewed ones."""
-        settings, k = self._settings, self._settings.neighbours
-        evidence = Evidence.from_views(views, min_readers)
-        parts = list(blocks(len(evidence.rows)))
+        self, log: ViewLog, min_readers: int, progress: Progress
+    ) -> tuple[Floats, Sparse]:
+        """Every patent's code, and its co-viewed patents."""
+        settings, k, patents = self._settings, self._settings.neighbours, len(self._documents)
+        evidence = Evidence.from_views(log.matrix(patents), min_readers)
+        strongest, parts = strongest_cosines(evidence, k + 1), blocks(len(evidence.rows))
         # Co-views are counted on the other cores while the autoencoder learns on this one.
-        with meanwhile(strongest_cosines(evidence, 2 * k + 1), parts) as counted:
-            codes = _view_codes(evidence, settings.embedding_size // 2, settings, progress)
-            codes = comparable(codes, "adjusted_cosine")
-            judges = None if "embeddings" in settings.muted_signals else codes
-            best = in_parallel(
-                lambda each: best_of(*each, k, judges), zip(counted, parts, strict=True)
-            )
-        return evidence.rows, codes, evidence.renumbered(Sparse.stack(best), len(self._documents))
+        with meanwhile(lambda own: best_of(strongest(own), own, k), parts) as counted:
+            company = Company.of(log.of_latest_readers(_MOST_DENOISED), min_readers)
+            size = settings.embedding_size // 2
+            codes = train_denoiser(company, patents, size, settings, progress)
+            links = evidence.renumbered(Sparse.stack(list(counted)), patents)
+        return _completed(codes, links), links
 
     def _learn_content(self, progress: Progress) -> tuple[LearnedContent, Sparse]:
         if self._content is None:
@@ -115,8 +116,9 @@ class Encoder:
 def _fit_cfae(
     evidence: Evidence, patents: int, settings: EncoderSettings, progress: Progress
 ) -> Encoding:
-    codes = _view_codes(evidence, settings.embedding_size, settings, stage(progress, 0, 0.5))
-    vectors = comparable(codes, settings.similarity)
+    views, readers, size = evidence.by_patent, evidence.by_reader.height, settings.embedding_size
+    layer = train_autoencoder(views, readers, size, settings, stage(progress, 0, 0.5))
+    vectors = comparable(layer.codes(views), settings.similarity)
     nearest = nearest_embeddings(
         vectors, evidence, settings.neighbours, settings.seed, stage(progress, 0.5, 0.95)
     )
@@ -136,12 +138,13 @@ def encoding_of(embeddings: Floats, votes: "csr_array[np.float32]") -> Encoding:
     return Encoding(embeddings, ends, links)
 
 
-def _view_codes(
-    evidence: Evidence, size: int, settings: EncoderSettings, progress: Progress
-) -> Floats:
-    readers = evidence.by_reader.height
-    layer = train_autoencoder(evidence.by_patent, readers, size, settings, progress)
-    return layer.codes(evidence.by_patent)
+def _completed(codes: Floats, links: Sparse) -> Floats:
+    """A patent that the autoencoder never met takes the mean code of its co-viewed ones."""
+    unmet = np.flatnonzero(~codes.any(axis=1) & (links.lengths > 0))
+    ends, targets, similarities = links.take(unmet)
+    weights = csr_array((similarities, targets, ends), (len(unmet), len(codes)))
+    codes[unmet] = weights @ codes / weights.sum(axis=1)[:, None]
+    return codes
 
 
 def _strongest_first(matrix: "csr_array[np.float32]") -> Sparse:

@@ -52,14 +52,13 @@ def lay_out(
     list_number: int,
     blend: float,
 ) -> int:
-    """Put one reader's seeds and candidates on the desk. Returns the number of seeds."""
+    """Put one reader's seeds and candidates on the desk. Returns how many seeds count."""
     count = begin_list(readers, reader, world.rule.table, list_number, desk.seen, desk.seeds)
     seeds = desk.seeds[:count]
     _fetch_ahead(world, seeds)
     fuse_weights(seeds, world.embeddings, blend, desk.recent_mean)
     entries = readers.bounds[reader + 1] - readers.bounds[reader]
-    prepare(world, ranker, desk, seeds, entries, trail, list_number)
-    return count
+    return prepare(world, ranker, desk, seeds, entries, trail, list_number)
 
 
 @compiled_lean
@@ -76,7 +75,7 @@ def _by_ranker(
     for reader, trail in enumerate(trails):
         number, picks = first + reader, lists.picks[reader]
         seeds = lay_out(world, ranker, desk, readers, reader, trail, number, blend)
-        count = rank(world.rule, ranker.network, desk, desk.seeds[:seeds], number, picks)
+        count = rank(world, ranker.network, desk, desk.seeds[:seeds], number, picks)
         _finish(world, number, lists, reader, count)
 
 

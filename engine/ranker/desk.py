@@ -9,7 +9,7 @@ from encoder.network import UNITS
 from engine.arrays import Array
 from engine.live.trails import LONGEST, VISITORS, TrailArrays
 from engine.ranker.seeds import SEED
-from engine.ranker.signals import CHANNELS, OF_ALL, OF_CANDIDATE
+from engine.ranker.signals import CHANNELS, OF_ALL, OF_CANDIDATE, OF_SEEDS
 from engine.showing import Rule
 
 # These bound the ranker's work for one list. Seeds and trails are sets of bits, of 32 and 16.
@@ -45,7 +45,7 @@ VOTE = np.dtype(
 )
 # What one seed's links are multiplied by, and which of the nearest trails hold it.
 SAY = np.dtype(
-    [("always", "f4"), ("lately", "f4"), ("last", "f4"), ("trail", "f4"), ("trails", "u4")]
+    [(name, "f4") for name in ("always", "lately", "last", "taste", "trail")] + [("trails", "u4")]
 )
 NEIGHBOUR = np.dtype(
     [("number", "u4"), ("seeds", "u4"), ("match", "f4"), ("likeness", "f4"), ("cover", "f4")]
@@ -65,7 +65,7 @@ SHEET = np.dtype(
         ("beside", "u4", (VISITORS * (NEAR_BEFORE + 1 + NEAR_AFTER),)),  # tallies near one seed
         ("of_reader", "f4", (OF_ALL - OF_CANDIDATE,)),
         ("pulls", "f4", (CHANNELS,)),
-        ("worth", "f4", (CHANNELS,)),
+        ("worth", "f4", (OF_SEEDS,)),
         ("credits", "f4", (MOST_SEEDS,)),
         ("count", "i4"),  # of the candidates
         ("free", "i4"),  # the first unused tally
@@ -95,6 +95,7 @@ class Desk(NamedTuple):
     seen: Array
     seeds: Array
     recent_mean: Array
+    taste: Array  # the seeds' codes of views, added up
     says: Array
     tallies: Array
     votes: Array
@@ -108,6 +109,7 @@ class Desk(NamedTuple):
             seen=np.zeros(2**14, np.uint64),  # twice the entries of the longest history
             seeds=np.zeros(seeds, SEED),
             recent_mean=np.zeros(dimensions, np.float32),
+            taste=np.zeros(dimensions // 2, np.float32),
             says=np.zeros(MOST_SEEDS, SAY),
             tallies=np.zeros(_MOST_TALLIES, TALLY),
             votes=np.zeros(_MOST_VOTES, VOTE),

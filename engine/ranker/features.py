@@ -3,6 +3,7 @@
 import numpy as np
 
 from encoder.compiled import compiled_lean
+from encoder.encoding import BYTE_LENGTH
 from encoder.prefetch import prefetch
 from engine.arrays import Array
 from engine.live.activity import FIRST_PULSE, FIRST_TICK, LAST_TICK, PULSE_HALF_LIVES, TREND
@@ -10,22 +11,28 @@ from engine.ranker.desk import CANDIDATES, Desk, World
 from engine.ranker.signals import (
     AGE,
     CHANNELS,
-    COVIEW,
-    FOLLOW_LATELY,
     IDLE,
     NEAR_BY_CONTENT,
-    NEAR_BY_VIEWS,
     PULSES,
     READERS,
-    TRAIL_MATCH,
-    TRAIL_NEAR,
+    TASTE,
     TRENDING,
 )
 
 # Added to each sum of votes before its logarithm. Smaller sums are noise.
 FEW_VOTES = np.float32(0.003)
+PER_BYTE_PRODUCT = np.float32(BYTE_LENGTH**-2)
 _FAINTEST = -6.0
 _SITTING_MILLISECONDS = 6 * 3600 * 1000
+
+
+@compiled_lean
+def find_taste(embeddings: Array, seeds: Array, says: Array, taste: Array) -> None:
+    taste[:] = 0
+    for back, seed in enumerate(seeds):
+        code, share = embeddings[seed["row"]], says[back]["taste"] * PER_BYTE_PRODUCT
+        for step in range(len(taste)):
+            taste[step] += share * code[step]
 
 
 @compiled_lean
@@ -38,17 +45,12 @@ def describe_candidates(world: World, desk: Desk) -> None:
     _describe_activity(
         world.rule.table, world.levels, min_readers, world.tick, world.trend_now, sheet
     )
-    _describe_embeddings(world.embeddings, desk.recent_mean, sheet)
+    _describe_embeddings(world.embeddings, desk.taste, desk.recent_mean, sheet)
     features = sheet["features"]
-    for place in range(CANDIDATES):
-        by_others = features[COVIEW, place] + features[FOLLOW_LATELY, place]
-        by_others += features[TRAIL_NEAR, place]
-        is_coviewed = by_others + features[TRAIL_MATCH, place] > np.float32(4.001) * FEW_VOTES
-        # Embeddings learn from lone co-views too, so they only refine what others have shown.
-        features[NEAR_BY_VIEWS, place] *= np.float32(is_coviewed | (min_readers == 1))
-    for feature in range(PULSES):
-        for place in range(CANDIDATES):
-            features[feature, place] = _log2(features[feature, place])
+    for first, end in ((0, CHANNELS), (READERS, PULSES)):
+        for feature in range(first, end):
+            for place in range(CANDIDATES):
+                features[feature, place] = _log2(features[feature, place])
 
 
 @compiled_lean
@@ -100,8 +102,10 @@ def _describe_activity(
 
 
 @compiled_lean
-def _describe_embeddings(embeddings: Array, recent_mean: Array, sheet: np.void) -> None:
-    """Equation 7 for each candidate, in the two halves of its embedding."""
+def _describe_embeddings(
+    embeddings: Array, taste: Array, recent_mean: Array, sheet: np.void
+) -> None:
+    """The autoencoder's score for each candidate, and equation 7 for its content."""
     half = np.uint64(len(recent_mean) // 2)
     for place in range(sheet["count"]):
         embedding, by_views, by_content = (
@@ -110,9 +114,9 @@ def _describe_embeddings(embeddings: Array, recent_mean: Array, sheet: np.void) 
             np.float32(0),
         )
         for step in range(half):
-            by_views += embedding[step] * recent_mean[step]
+            by_views += embedding[step] * taste[step]
             by_content += embedding[half + step] * recent_mean[half + step]
-        sheet["features"][NEAR_BY_VIEWS, place] = by_views
+        sheet["features"][TASTE, place] = by_views
         sheet["features"][NEAR_BY_CONTENT, place] = by_content
 
 

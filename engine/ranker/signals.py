@@ -26,6 +26,7 @@ FEATURES = (
     Feature("on similar trails", "trails", 0.15),
     Feature("on trails that cover the history", "trails", 0.1),
     Feature("near the latest views on trails", "trails", 0.1),
+    Feature("to the reader's taste", "embeddings", 1.0),
     Feature("readers", "popularity", 0.1),
     Feature("views of others since its first", "trend", 0),
     Feature("views of others since its last", "trend", 0),
@@ -34,7 +35,6 @@ FEATURES = (
     Feature("pulse over 1,024 views", "trend", 0.05),
     Feature("pulse over 8,192 views", "trend", 0),
     Feature("trend", "trend", 0.2),
-    Feature("near the recent window, by views", "embeddings", 0.5),
     Feature("near the recent window, by content", "embeddings", 0.5),
     Feature("length of the history", "reader", 0),
     Feature("time between the last two views", "reader", 0),
@@ -45,13 +45,13 @@ FEATURES = (
 )
 COVIEW, COVIEW_LATELY, FOLLOW_LATELY, FOLLOW_LAST, CONTENT, CONTENT_LATELY = range(6)
 TRAIL_MATCH, TRAIL_COVER, TRAIL_NEAR = range(6, 9)
-READERS, AGE, IDLE, PULSES, TRENDING, NEAR_BY_VIEWS, NEAR_BY_CONTENT = 9, 10, 11, 12, 16, 17, 18
-# The features up to here are sums of votes; up to here, of the candidate; the rest, of the reader.
-CHANNELS, OF_CANDIDATE, OF_ALL = 9, 19, len(FEATURES)
+TASTE, READERS, AGE, IDLE, PULSES, TRENDING, NEAR_BY_CONTENT = 9, 10, 11, 12, 13, 17, 18
+# The features before each of these are sums of votes, sums over seeds, and of the candidate.
+CHANNELS, OF_SEEDS, OF_CANDIDATE, OF_ALL = 9, 10, 19, len(FEATURES)
 
 PRIOR = np.array([feature.prior for feature in FEATURES], np.float32)
-# More votes never lower a score. That is what lets `because` name the seed that added most.
-RISING = np.arange(OF_ALL) < CHANNELS
+# More from a seed never lower a score. That is what lets `because` name the seed that added most.
+RISING = np.arange(OF_ALL) < OF_SEEDS
 _FADE = 0.7
 
 

@@ -27,6 +27,9 @@ from engine.ranker.signals import (
 from engine.ranker.tallies import ZERO, keep_vote, tally_of
 from engine.ranker.trail_voting import gather_trail_votes
 
+# Past this many seeds, more of them do not make a taste stronger.
+_SETTLED = 8
+
 
 @compiled_lean
 def gather_votes(world: World, ranker: Ranker, desk: Desk, seeds: Array, own_trail: int) -> None:
@@ -41,14 +44,16 @@ def gather_votes(world: World, ranker: Ranker, desk: Desk, seeds: Array, own_tra
 @compiled_lean
 def _set_says(visitors: Array, fade: float, seeds: Array, says: Array) -> None:
     lately = on_trails = 1.0
+    in_taste = 1 / np.sqrt(min(max(len(seeds), 1), _SETTLED))
     for back, seed in enumerate(seeds):
         say, visits = says[back], min(max(visitors[seed["row"], VISITORS], 1), VISITORS)
         say["always"], say["lately"] = max(seed["weight"], ZERO), seed["strength"] * lately
         say["last"] = seed["strength"] * (back == 0 or fade == 1)
         # A patent that many trails hold says less about which of them is like this reader.
         say["trail"] = seed["strength"] * on_trails / np.sqrt(visits)
-        say["trails"] = 0
+        say["taste"], say["trails"] = say["always"] * in_taste, 0
         lately *= fade
+        in_taste *= 1 - (1 - fade) / 4
         on_trails *= 1 - (1 - fade) / 6
 
 

@@ -76,15 +76,25 @@ def fault_in(model: Model, live: Model | None, min_readers: int) -> str | None:
     numbers += [model.trends, *(model.ranker.network if model.ranker else ())]
     if not all(np.isfinite(array).all() for array in numbers):
         return "It holds numbers that are not finite."
-    is_read = model.readers >= min_readers
-    if encoding.embeddings.shape[1] and is_read.sum() >= _FEWEST_TO_COMPARE:
-        embedded = np.mean(np.count_nonzero(encoding.embeddings, axis=1)[is_read] > 0)
+    due = _due_an_embedding(model, min_readers)
+    if encoding.embeddings.shape[1] and len(due) >= _FEWEST_TO_COMPARE:
+        embedded = np.mean(encoding.embeddings[due].any(axis=1))
         if embedded < _LEAST_EMBEDDED:
             return f"Only {embedded:.0%} of the patents with readers have an embedding."
     now, before = np.count_nonzero(model.readers), np.count_nonzero(live.readers) if live else 0
     if before >= _FEWEST_TO_COMPARE and now < _LEAST_KEPT * before:
         return f"It has readers for {now:,} patents, and the live model for {before:,}."
     return None
+
+
+def _due_an_embedding(model: Model, min_readers: int) -> Array:
+    if model.ranker is None:
+        return np.flatnonzero(model.readers >= min_readers)
+    # Its autoencoder learns from views close together, and on a large log from the latest readers.
+    is_due = np.zeros(len(model.readers), np.bool_)
+    is_due[model.successors.columns] = True
+    rows = np.flatnonzero(is_due)
+    return rows[np.argsort(-model.trends[rows])[:_FEWEST_TO_COMPARE]]
 
 
 def _are_news(live: Model, learner: Learner, timeline: Timeline, views: Array) -> Array:

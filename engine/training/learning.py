@@ -9,10 +9,10 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix
+from scipy.sparse import csr_array
 
 from encoder.arrays import Sparse
-from encoder.behaviour import without_thin_pairs
+from encoder.behaviour import ViewLog, without_thin_pairs
 from encoder.encoding import Encoding, in_bytes
 from encoder.memory import give_back
 from encoder.network_training import Samples, fit_network
@@ -187,24 +187,24 @@ class Learner:
             return last
         self._linked = last = None
         with meanwhile(self._successors, [timeline] * for_ranker) as sequences:
-            shape = len(self.facts), int(timeline.readers.max(initial=-1)) + 1
-            entries = timeline.strengths, (timeline.rows, timeline.readers)
-            encoding = self._encode(csr_matrix(entries, shape, np.float32), known, listed, progress)
+            views = ViewLog(timeline.readers, timeline.rows, timeline.strengths)
+            encoding = self._encode(views, known, listed, progress)
             if for_ranker:
                 encoding = replace(encoding, embeddings=in_bytes(encoding.embeddings))
             self._linked = _Linked(count, known, encoding, next(sequences, NO_SUCCESSORS))
         return self._linked
 
-    def _encode(self, views: Any, known: Array, listed: Array, progress: Progress) -> Encoding:
+    def _encode(self, log: ViewLog, known: Array, listed: Array, progress: Progress) -> Encoding:
         min_readers = self.settings.min_readers
         if self._neighbours:
+            views = log.matrix(len(self.facts))
             votes = without_thin_pairs(csr_array(self._neighbours(views)), views, min_readers)
             return encoding_of(np.zeros((len(self.facts), 0), np.float32), votes)
         if self._last is None or not np.array_equal(self._last[0], known):
             pairs = zip(self.facts, known, strict=True)
             documents = [fact.document if is_known else None for fact, is_known in pairs]
             self._last = known, Encoder(documents, listed, self._encoder, self._row_of)
-        return self._last[1].fit(views, min_readers, progress)
+        return self._last[1].fit(log, min_readers, progress)
 
     def _successors(self, timeline: Timeline) -> Sparse:
         readers, rows = timeline.readers[-_SEQUENCE_VIEWS:], timeline.rows[-_SEQUENCE_VIEWS:]

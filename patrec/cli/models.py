@@ -58,6 +58,8 @@ def list_command(settings: Settings, as_json: bool) -> None:
 def export(settings: Settings, file: TextIO, version: str | None, as_json: bool) -> None:
     """Write a model's embeddings as JSON Lines, to FILE or standard output.
 
+    A patent with no content and no co-view has only zeros.
+
     Example: patrec models export embeddings.jsonl
     """
     import json

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
+from encoder.behaviour import ViewLog
 from encoder.documents import Document
 from encoder.settings import EncoderSettings
 from encoder.training import Encoder
@@ -27,7 +28,8 @@ def train():
         documents = [None] * views.shape[0] if documents is None else documents
         listed = [d is not None for d in documents] if listed is None else listed
         chosen = EncoderSettings(**settings)
-        return Encoder(documents, np.array(listed, bool), chosen).fit(views, min_readers, progress)
+        log = ViewLog.undated(views)
+        return Encoder(documents, np.array(listed, bool), chosen).fit(log, min_readers, progress)
 
     return train
 

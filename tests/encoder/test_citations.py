@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from encoder.behaviour import ViewLog
 from encoder.documents import Document
 from encoder.encoding import WHOLE_SHARE
 from encoder.settings import EncoderSettings
@@ -16,7 +17,9 @@ def test_cocited_patents_vote_for_those_of_each_other_that_may_be_shown():
     # No two patents share a reader.
     views = csr_array((np.ones(7, np.float32), ([1, 1, 2, 3, 3, 4, 4], range(7))), (5, 7))
     row_of = {name: row for row, name in enumerate(NAMES)}
-    encoding = Encoder(documents, np.arange(5) == 0, EncoderSettings(), row_of).fit(views, 2)
+    encoding = Encoder(documents, np.arange(5) == 0, EncoderSettings(), row_of).fit(
+        ViewLog.undated(views), 2
+    )
     targets = np.split(encoding.link_targets, encoding.link_ends[1:-1])
     assert [sorted(NAMES[row] for row in own) for own in targets] == [
         ["also-read", "read"],

@@ -18,7 +18,10 @@ def test_an_encoding_keeps_its_promised_shape(train, links, model, views, docume
     assert encoding.embeddings.dtype == encoding.link_similarities.dtype == np.float32
     assert (encoding.link_ends.dtype, encoding.link_targets.dtype) == (np.int64, np.uint32)
     assert encoding.embeddings.flags.c_contiguous
-    assert np.linalg.norm(encoding.embeddings, axis=1) == pytest.approx(1, abs=1e-5)
+    whole, (by_views, by_content) = encoding.embeddings, np.hsplit(encoding.embeddings, 2)
+    lengths = np.linalg.norm(whole if model == "cfae" else by_content, axis=1)
+    assert lengths == pytest.approx(1, abs=1e-5)
+    assert np.linalg.norm(by_views, axis=1).max() < 1 + 1e-5
     assert (encoding.link_similarities > 0).all()
     assert [len(row) for row in links(encoding)] == np.diff(encoding.link_ends).tolist()
     for patent, row in enumerate(links(encoding)):
@@ -30,7 +33,7 @@ def test_an_encoding_keeps_its_promised_shape(train, links, model, views, docume
 def test_views_alone_reveal_the_subjects(train, links, model, views):
     encoding = train(views, model=model, neighbours=5)
     assert all(i % 3 == j % 3 for i, row in enumerate(links(encoding)) for j in row)
-    nearest = np.argsort(-encoding.embeddings @ encoding.embeddings.T)[:, 1]
+    nearest = np.argmax(encoding.embeddings @ encoding.embeddings.T - 2 * np.eye(60), axis=1)
     assert (nearest % 3 == np.arange(60) % 3).all()
 
 

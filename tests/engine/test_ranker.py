@@ -7,6 +7,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
+from encoder.network import Network
 from engine.arrays import pack
 from engine.events import Event, Kind
 from engine.history.histories import from_events
@@ -15,11 +16,12 @@ from engine.patents.index import PatentIndex
 from engine.ranker.desk import FRESH_SEEDS, LINKS_OF_FRESH, LINKS_OF_OLDER
 from engine.ranker.explain import explain
 from engine.ranker.signals import (
-    CHANNELS,
     COVIEW_LATELY,
     FEATURES,
     FOLLOW_LAST,
     OF_CANDIDATE,
+    OF_SEEDS,
+    TASTE,
     Ranker,
 )
 from engine.settings import EngineSettings
@@ -83,6 +85,19 @@ def test_because_is_the_seed_that_links_to_the_patent_and_not_the_newest():
     assert (reasons["p11"], reasons["p91"], reasons["p151"]) == ("p10", "p90", "p150")
 
 
+def test_because_may_be_a_seed_whose_code_alone_lifts_the_patent():
+    replay, model = trained(visits(1200), Ranker.untuned())
+    linear = np.where(np.arange(len(FEATURES)) == TASTE, 10, 0).astype(np.float32)
+    replay.index.ranker = model.ranker._replace(network=Network.straight(linear), fade=1.0)
+    seeds = ["p10", "p90", "p150"]
+    codes = model.encoding.embeddings.astype(float)
+    explained = explain(replay.index, history(*seeds), size=20)
+    for each in explained:
+        agreements = codes[replay.index.find(seeds)] @ codes[replay.index.find([each.patent])[0]]
+        assert each.because == seeds[agreements.argmax()]
+    assert {each.because for each in explained} == set(seeds)
+
+
 def test_a_save_outweighs_a_view(index):
     def score(kind):
         explained = explain(index, history("p10", "p150", kinds={"p10": kind}), size=96)
@@ -125,8 +140,8 @@ def test_compiled_network_and_votes_match_a_plain_reference(index, model):
 
 def test_more_votes_never_lower_a_score(model):
     linear, hidden, _, signs = model.ranker.network
-    assert (linear[:CHANNELS] > 0).all()
-    assert (hidden[:, :CHANNELS] * signs[:, None] >= 0).all()
+    assert (linear[:OF_SEEDS] > 0).all()
+    assert (hidden[:, :OF_SEEDS] * signs[:, None] >= 0).all()
 
 
 def test_a_longer_list_starts_with_the_shorter(index):
@@ -185,8 +200,7 @@ def test_one_readers_coview_leaves_no_mark_on_any_feature_of_the_pair():
         assert signals["y"][signal] == pytest.approx(stranger[signal], abs=1e-6)
     sheet = replay.index.desk.sheets[0]
     place = sheet["rows"].tolist().index(replay.index.find(["y"])[0])
-    by_views = [feature.name for feature in FEATURES].index("near the recent window, by views")
-    assert sheet["features"][by_views, place] == 0
+    assert sheet["features"][TASTE, place] == 0
 
 
 def test_a_muted_signal_has_no_part_in_any_score():
