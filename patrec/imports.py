@@ -13,6 +13,7 @@ from store.patents.records import Update
 
 # Large, since a reader's events within one batch cost one read and one write together.
 _VIEWS_A_BATCH = 100_000
+_UNSWEPT = "unswept"
 
 
 def import_views(store: Store, settings: EngineSettings, events: Iterable[Event]) -> None:
@@ -41,7 +42,7 @@ def import_patents(store: Store, settings: EngineSettings, updates: Iterable[Upd
 
         sweep_out(Processor(store, settings), hidden)
 
-    before = store.state().catalogue
+    before = _note_beginning(store)
     try:
         for batch in batches(updates, 1000):
             catalogue_updates.update(store, batch)
@@ -54,3 +55,11 @@ def import_patents(store: Store, settings: EngineSettings, updates: Iterable[Upd
 
         with progress_bar("Refreshing lists", None, " readers") as advance:
             sweep_changes(Processor(store, settings), before, advance)
+    store.redis.hdel(store.keys.sweep, _UNSWEPT)
+
+
+def _note_beginning(store: Store) -> int:
+    """The catalogue's position, or that of an import which failed before it refreshed the lists."""
+    position = store.state().catalogue
+    store.redis.hsetnx(store.keys.sweep, _UNSWEPT, position)
+    return int(store.redis.hget(store.keys.sweep, _UNSWEPT) or position)

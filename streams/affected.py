@@ -56,10 +56,14 @@ class Affected:
         return [
             user
             for (user, value), has_read in zip(page, have_read, strict=True)
-            if has_read or self._may_change(decode_list(value))
+            if has_read or self._may_change(value)
         ]
 
-    def _may_change(self, stored: _List) -> bool:
+    def _may_change(self, value: bytes) -> bool:
+        try:
+            stored = decode_list(value)
+        except msgspec.DecodeError:  # A refresh mends it.
+            return True
         items = stored.items
         # Patents that nobody reads fill a list at no score, the newest first.
         has_room = len(items) < self._size or items[-1].score == 0 or stored.source != "personal"

@@ -2,7 +2,10 @@
 
 import pytest
 
+from encoder.errors import PatrecError
+from patrec.imports import import_patents
 from store import readers
+from store.patents.records import Update
 from streams import sweep
 from tests.deployment import views
 from tests.subjects import BATTERIES, LASERS, ROTORS, record
@@ -38,3 +41,29 @@ def test_change_that_bears_on_few_lists_refreshes_few(trained):
     trained.import_patents({"patent": "lone", "family": "alone"})
     swept = sweep.sweep_changes(trained.processor(), position)
     assert 1 <= swept.refreshed < swept.checked / 2
+
+
+def test_import_that_is_run_again_refreshes_for_what_the_failed_one_changed(trained):
+    family = LASERS[:12]
+    updates = [Update(patent, family="one") for patent in family]
+    updates += [Update(f"other-{number}") for number in range(990)]
+
+    def cut_short():
+        yield from updates
+        raise PatrecError("The file is cut short.")
+
+    def most_of_the_family():
+        return max(len({*family} & {*shown}) for shown in stored(trained).values())
+
+    with pytest.raises(PatrecError):
+        import_patents(trained.store, trained.settings.engine, cut_short())
+    assert most_of_the_family() > 1
+    import_patents(trained.store, trained.settings.engine, updates)
+    assert most_of_the_family() <= 1
+
+
+def test_small_import_mends_a_list_that_it_cannot_read(trained):
+    user = min(readers.scan_ids(trained.store))
+    trained.redis.set(trained.store.keys.recs(user), b'{"items": [')
+    trained.import_patents({"patent": "lone", "family": "alone"})
+    assert trained.shown(user)
