@@ -1,10 +1,12 @@
 """The peers of the HTTP API: FastAPI routes that call implicit's `recommend`.
 
 The textbook one is written as FastAPI's tutorial says for blocking calls. The tuned one blocks the
-event loop, which is quicker, and skips FastAPI's encoder. Both have our server and event loop and
-packed histories, and no keys, takedowns, families, paging, reasons or catalogue fields.
+event loop, which is quicker, calls the compiled scorer directly and skips FastAPI's encoder. Both
+have our server and event loop and packed histories, and no keys, takedowns, families, paging,
+reasons or catalogue fields.
 """
 
+import gc
 import sys
 import threading
 from pathlib import Path
@@ -17,7 +19,7 @@ from fastapi import FastAPI, Response
 from implicit.nearest_neighbours import CosineRecommender
 from scipy.sparse import csr_matrix
 
-from benchmarks.peers.knn import history_key
+from benchmarks.peers.knn import Recommender, history_key
 from engine.settings import EngineSettings
 
 
@@ -25,11 +27,14 @@ def create_app(redis_url: str, folder: Path) -> FastAPI:
     app, client, settings = FastAPI(), redis.Redis.from_url(redis_url), EngineSettings()
     model = CosineRecommender.load(str(folder / "knn.npz"))
     patents = (folder / "patents.txt").read_text().split("\n")
+    direct = Recommender(folder, settings.list_size, settings.scored_views)
     scoring = threading.Lock()  # implicit's scorer has one scratch space.
 
     @app.get("/tuned/{user}")
     async def tuned(user: str) -> Response:
-        return Response(msgspec.json.encode(textbook(user)), media_type="application/json")
+        pairs = zip(*direct.best(client.get(history_key(user))), strict=True)
+        items = [{"patent": patent, "score": score} for patent, score in pairs]
+        return Response(msgspec.json.encode({"items": items}), media_type="application/json")
 
     @app.get("/textbook/{user}", response_model=None)
     def textbook(user: str) -> dict[str, object]:
@@ -41,6 +46,7 @@ def create_app(redis_url: str, folder: Path) -> FastAPI:
         pairs = zip(found.tolist(), scores.round(4).tolist(), strict=True)
         return {"items": [{"patent": patents[row], "score": score} for row, score in pairs]}
 
+    gc.freeze()
     return app
 
 

@@ -30,6 +30,9 @@ class Setup(msgspec.Struct):
     list_size: int
     scored_views: int
 
+    def recommender(self) -> "Recommender":
+        return Recommender(Path(self.folder), self.list_size, self.scored_views)
+
 
 class View(msgspec.Struct, gc=False):
     user: str
@@ -75,15 +78,14 @@ def save(folder: Path, model: CosineRecommender, patents: Sequence[str]) -> None
 
 
 class Recommender:
-    def __init__(self, setup: Setup) -> None:
-        folder = Path(setup.folder)
+    def __init__(self, folder: Path, list_size: int, scored_views: int) -> None:
         self._scorer = CosineRecommender.load(str(folder / "knn.npz")).scorer
         self._patents = (folder / "patents.txt").read_text().split("\n")
         self._rows = {patent: row for row, patent in enumerate(self._patents)}
-        self._size = setup.list_size
-        self._scored_views = setup.scored_views
-        self._weights = np.ones(setup.scored_views)
-        self._bounds = [np.array([0, n], np.int32) for n in range(setup.scored_views + 1)]
+        self._size = list_size
+        self._scored_views = scored_views
+        self._weights = np.ones(scored_views)
+        self._bounds = [np.array([0, n], np.int32) for n in range(scored_views + 1)]
 
     def update(self, history: bytes | None, views: list[View]) -> tuple[bytes, bytes]:
         """The reader's new history, newest first, and their list."""
@@ -91,10 +93,13 @@ class Recommender:
         for view in views:
             history = _ENTRY.pack(self._rows[view.patent], view.time // 1000) + history
         history = history[:_LONGEST_HISTORY]
+        patents, scores = self.best(history)
+        items = list(map(_Item, patents, scores, repeat(views[-1].patent)))
+        return history, _encode(_List("item-knn", int(time.time()), "personal", items))
+
+    def best(self, history: bytes) -> tuple[Iterable[str], list[float]]:
         rows = np.frombuffer(history, np.int32)[: 2 * self._scored_views : 2].copy()
         found, scores = self._scorer.recommend(
             self._bounds[len(rows)], rows, self._weights, K=self._size, remove_own_likes=True
         )
-        patents = map(self._patents.__getitem__, found.tolist())
-        items = list(map(_Item, patents, scores.round(4).tolist(), repeat(views[-1].patent)))
-        return history, _encode(_List("item-knn", int(time.time()), "personal", items))
+        return map(self._patents.__getitem__, found.tolist()), scores.round(4).tolist()

@@ -15,14 +15,14 @@ import msgspec
 import redis
 import uvloop
 
-from benchmarks.peers.knn import Recommender, Setup, by_reader, history_key, list_key
+from benchmarks.peers.knn import Setup, by_reader, history_key, list_key
 
 _BATCH = 1024
 _WAIT_SECONDS = 0.01
 
 
 async def run(setup: Setup) -> None:
-    recommender = Recommender(setup)
+    recommender = setup.recommender()
     store = redis.Redis.from_url(setup.redis_url, protocol=2)
     app = faust.App(
         f"{setup.topic}-textbook",

@@ -7,11 +7,11 @@ import msgspec
 import redis
 
 from benchmarks.peers.batches import batches
-from benchmarks.peers.knn import Recommender, Setup, by_reader, history_key, list_key
+from benchmarks.peers.knn import Setup, by_reader, history_key, list_key
 
 
 def run(setup: Setup) -> None:
-    recommender = Recommender(setup)
+    recommender = setup.recommender()
     store: Any = redis.Redis.from_url(setup.redis_url, protocol=2)
     for records in filter(None, batches(setup)):
         readers = by_reader(record.value() for record in records)
