@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 
-import msgspec
 import numpy as np
 
 from benchmarks.databases import Database
@@ -17,6 +16,7 @@ from benchmarks.fixture import Site
 from benchmarks.processes import Run
 from benchmarks.sizes import Row, Rows
 from benchmarks.stacks import Stack, stack, stack_on
+from store.list_codec import opening
 from store.publishing import models, registry
 from store.publishing.lease import Lease
 
@@ -27,6 +27,7 @@ TOGETHER = 4
 _WARMING_EVENTS = 5 * RATE
 _SETTLING_SHARE = 0.1
 _PATIENCE_SECONDS = 60
+_BETWEEN_LOOKS = 400
 _COPIER = "peer: only copies each event to Redis"
 
 Views = Sequence[tuple[str, str]]
@@ -54,7 +55,7 @@ def during_a_switch(site: Site) -> Rows:
             rounds = site.traffic.rounds(site.sizes.readers)
             # As if they had come during a training: the new model must catch up on them.
             running.wait_for(running.enqueue(next(rounds)))
-            ours = switching(running, next(rounds)[: site.sizes.freshness_events // 3], version)
+            ours = switching(running, next(rounds), site.sizes.freshness_events // 3, version)
     return {"freshness_switch": row(ours, theirs, f", during a model switch; {_COPIER}")}
 
 
@@ -93,26 +94,29 @@ def second_model(own: Database) -> str:
     return copy.version
 
 
-def switching(running: Stack, views: Views, version: str) -> list[float]:
+def switching(running: Stack, views: Views, fewest: int, version: str) -> list[float]:
     """From the moment that `patrec models rollback` makes the version live, and begins its sweep.
 
-    That command gives way on the cores, as if it ran elsewhere. Redis bears its whole load.
+    It ends a second after the worker has taken that model, but not before the `fewest` views.
+    The command is given a low priority, as if it ran elsewhere. Redis bears its whole load.
     """
     store, arguments = running.database.store, ("models", "rollback", version)
+    ends: list[int] = []
+
+    def is_enough(sent: int, last_stored: str) -> bool:
+        if not ends and store.redis.get(store.keys.recs(last_stored)).startswith(opening(version)):
+            ends.append(max(sent + RATE, fewest))
+        return bool(ends) and sent >= ends[0]
+
     with ExitStack() as held:
 
         def switch() -> None:
             run = Run.patrec(running.settings, *arguments, before=("nice", "-n", "19"))
             held.enter_context(run).seconds_until(lambda: store.state().model == version, 0.002)
 
-        found = _watch(running, views, switch)
-    # A large model may take longer to load than the views last.
-    ended = time.monotonic()
-    while msgspec.json.decode(store.redis.get(store.keys.recs(views[-1][0])))["model"] != version:
-        if time.monotonic() > ended + _PATIENCE_SECONDS:
-            raise running.consumer.failure("did not take the other model")
-        time.sleep(0.5)
-        running.wait_for(running.enqueue(views[-1:]))
+        found = _watch(running, views, switch, is_enough)
+    if not ends:
+        raise running.consumer.failure(f"did not take the other model in {len(views):,} events")
     return found
 
 
@@ -121,12 +125,21 @@ def _measure(site: Site, side: str, events: int) -> list[float]:
         return steady(running, next(warmed(running, site.traffic.rounds(events))))
 
 
-def _watch(running: Stack, views: Views, begin: Callable[[], None] = lambda: None) -> list[float]:
-    """Each view's delay. Their readers must differ."""
+def _watch(
+    running: Stack,
+    views: Views,
+    begin: Callable[[], None] = lambda: None,
+    is_enough: Callable[[int, str], bool] = lambda *_: False,
+) -> list[float]:
+    """Each view's delay. Their readers must differ.
+
+    `is_enough` is told now and then how many are sent, and whose list has just been stored.
+    """
     store = running.database.store
     # A sweep writes lists too. Our history goes in one step with the list, and only for an event.
     key = store.keys.history if running.is_ours else store.keys.recs
     channels = [f"__keyspace@0__:{key(user)}".encode() for user, _ in views]
+    readers = {channel: user for channel, (user, _) in zip(channels, views, strict=True)}
     store.redis.config_set("notify-keyspace-events", "K$")
     with store.redis.pubsub() as writes, ExitStack() as finally_:
         writes.psubscribe(b":".join([*channels[0].split(b":")[:3], b"*"]))
@@ -146,8 +159,10 @@ def _watch(running: Stack, views: Views, begin: Callable[[], None] = lambda: Non
                 sent[channels[place]] = now
                 running.send(turn, *views[place])
             elif write := writes.get_message(timeout=wait):
-                if write["channel"] in sent:
-                    stored.setdefault(write["channel"], time.perf_counter())
+                if (channel := write["channel"]) in sent:
+                    stored.setdefault(channel, time.perf_counter())
+                    if len(stored) % _BETWEEN_LOOKS == 0 and is_enough(place, readers[channel]):
+                        views = views[:place]
             elif now > start + len(views) / RATE + _PATIENCE_SECONDS:
                 raise running.consumer.failure("did not store every list")
     store.redis.config_set("notify-keyspace-events", "")

@@ -29,6 +29,7 @@ TRAINING_SECONDS, TRAINING_MEGABYTES, WORKER_MEGABYTES = 600, 6000, 1500
 
 _UNREAD_SHARE = 0.02
 # Training has just done this work.
+_MOST_IN_A_SWITCH = 60 * freshness.RATE
 _SKIPPED = ("index", "influence_refresh")
 
 
@@ -133,7 +134,8 @@ def _work(site: Site, own: Database) -> Rows:
         rounds = freshness.warmed(running, site.traffic.rounds(site.sizes.freshness_events, seed=2))
         steady = freshness.steady(running, next(rounds))
         calm = megabytes(running.consumer.pid)
-        switches = [freshness.switching(running, next(rounds), version) for version in versions]
+        rounds, fewest = site.traffic.rounds(_MOST_IN_A_SWITCH, seed=3), site.sizes.freshness_events
+        switches = [freshness.switching(running, next(rounds), fewest, each) for each in versions]
         peak = megabytes(running.consumer.pid, peak=True)
     note(f"  worker: {calm:,.0f} MB, and {peak:,.0f} at its peak")
     with stack_on(site, own, "default") as running:
