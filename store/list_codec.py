@@ -96,8 +96,8 @@ def _write_escaped(out: Array, at: int, name: Array) -> int:
 
 @compiled_lean
 def write_score(out: Array, at: int, score: float) -> int:
-    """To four decimal places."""
-    whole, fraction = divmod(int(max(score, 0.0) * 10_000 + 0.5), 10_000)
+    """To four decimal places, but never rounded to 0, which marks a patent that only fills up."""
+    whole, fraction = divmod(max(int(score * 10_000 + 0.5), int(score > 0)), 10_000)
     at = write_byte(out, _write_whole(out, at, whole), _POINT)
     for pair in divmod(fraction, 100):
         at = write_span(out, at, _TWO_DIGITS, 2 * pair, 2 * pair + 2)

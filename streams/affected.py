@@ -24,7 +24,15 @@ class _List(msgspec.Struct, gc=False):
     items: list[_Item]
 
 
-decode_list = msgspec.json.Decoder(_List).decode
+_decode = msgspec.json.Decoder(_List).decode
+
+
+def read_list(value: bytes) -> _List | None:
+    """None for one that is damaged, which a refresh mends."""
+    try:
+        return _decode(value)
+    except msgspec.DecodeError:
+        return None
 
 
 class Affected:
@@ -60,9 +68,7 @@ class Affected:
         ]
 
     def _may_change(self, value: bytes) -> bool:
-        try:
-            stored = decode_list(value)
-        except msgspec.DecodeError:  # A refresh mends it.
+        if (stored := read_list(value)) is None:
             return True
         items = stored.items
         # Patents that nobody reads fill a list at no score, the newest first.

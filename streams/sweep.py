@@ -11,7 +11,7 @@ from store.connection import Store, read_ahead
 from store.list_codec import opening
 from store.patents import catalogue_updates, takedowns
 from store.patents.redis_catalogue import RedisCatalogue
-from streams.affected import Affected, decode_list
+from streams.affected import Affected, read_list
 from streams.processor import Processor
 
 Progress = Callable[[int], None]
@@ -130,4 +130,9 @@ def showing_any(patents: Collection[str]) -> Callable[[bytes], bool]:
         # Ids that JSON writes as they are can be found without decoding it.
         marks = [f'"patent":"{patent}"'.encode() for patent in patents]
         return lambda value: any(map(value.__contains__, marks))
-    return lambda value: any(item.patent in patents for item in decode_list(value).items)
+
+    def shows(value: bytes) -> bool:
+        stored = read_list(value)
+        return stored is None or any(item.patent in patents for item in stored.items)
+
+    return shows

@@ -90,7 +90,11 @@ def test_lists_are_plain_json_whatever_the_ids(patents, score, model):
     lists.picks["because"] = lists.picks["row"]
     lists.picks["because"][:, 0] = NO_ROW
     items = [
-        {"patent": patent, "score": pytest.approx(score, abs=5.1e-5), "because": patent}
+        {
+            "patent": patent,
+            "score": pytest.approx(score and max(score, 1e-4), abs=5.1e-5),
+            "because": patent,
+        }
         for patent in patents
     ]
     items[0]["because"] = None
@@ -141,3 +145,7 @@ def test_each_history_has_its_own_key_in_its_lists_cluster_slot(users):
     assert len(set(map(keys.history, users))) == len(users)
     for user in users:
         assert key_slot(keys.history(user).encode()) == key_slot(f"patrec:recs:{user}".encode())
+
+
+def test_a_damaged_list_does_not_stop_a_takedown_but_is_refreshed():
+    assert showing_any({"own-id"})(b'{"model":null,"items":[{"pat')
