@@ -211,7 +211,7 @@ class Processor:
             self._revisits |= self._short
             self._short.clear()
         self._leaders = leaders
-        began = time.thread_time()
+        began = time.monotonic()
         some = [self._revisits.pop() for _ in range(min(len(self._revisits), _REVISITS_A_STEP))]
         try:
             self.refresh(some)
@@ -219,7 +219,7 @@ class Processor:
             self._revisits.update(some)
             raise
         if time.monotonic() < self._last_events + TICK_SECONDS:
-            self._next_step = time.monotonic() + _REVISITS_REST * (time.thread_time() - began)
+            self._next_step = time.monotonic() + _REVISITS_REST * (time.monotonic() - began)
 
     @staticmethod
     def _remember(held: set[str], users: Sequence[str], most: int) -> None:
