@@ -28,8 +28,9 @@ def compiled_lean(function: Callable[P, R]) -> Callable[P, R]:
     """For a kernel that makes no array and returns none.
 
     It counts no references, which otherwise costs two atomic operations an array on each call.
+    It is inlined into kernels that call it, since a call copies every field of every array.
     """
-    return _jit(function, _nrt=False)
+    return _jit(function, _nrt=False, forceinline=True)
 
 
 def _jit(function: Callable[P, R], **options: bool) -> Callable[P, R]:

@@ -8,9 +8,7 @@ from msgspec import Meta, Struct
 OWN_MODELS = ("default", "cfae")
 
 Similarity = Literal["cosine", "pearson", "adjusted_cosine"]
-Signal = Literal[
-    "co-views", "sequence", "content", "trails", "trend", "popularity", "embeddings", "forgetting"
-]
+Signal = Literal["co-views", "sequence", "content", "trails", "trend", "embeddings", "forgetting"]
 
 
 class EncoderSettings(Struct, frozen=True, kw_only=True):

@@ -25,14 +25,17 @@ def visits(readers, patents=200, seed=0, name="r", start=START, stride=1):
     return events
 
 
-def prepared(events, muted=(), **settings):
+def prepared(events, muted=(), embedding_size=64, **settings):
     """A replay that holds the histories, with a learner and its timeline."""
     engine = EngineSettings(**settings)
     replay = Replay(PatentIndex(Model.untrained(), engine))
     replay.load(events)
     corpus = replay.corpus()
     learner = Learner(
-        corpus.ids, uncatalogued(corpus.ids), engine, EncoderSettings(muted_signals=muted)
+        corpus.ids,
+        uncatalogued(corpus.ids),
+        engine,
+        EncoderSettings(muted_signals=muted, embedding_size=embedding_size),
     )
     return replay, learner, learner.timeline(corpus.log())
 

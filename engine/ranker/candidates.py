@@ -47,10 +47,10 @@ def choose_voted(world: World, ranker: Ranker, desk: Desk, list_number: int) -> 
 def _add_up(tallies: Array, used: Array, pulls: Array, totals: Array) -> None:
     for channel in range(CHANNELS):
         pulls[channel] = _PULLS[channel] * used[channel]
-    for number in range(len(totals)):
+    for number, tally in enumerate(tallies[: len(totals)]):
         total = np.float32(0)
         for channel in range(CHANNELS):
-            total += tallies[number]["sums"][channel] * pulls[channel]
+            total += tally["sums"][channel] * pulls[channel]
         totals[number] = total
 
 

@@ -17,6 +17,8 @@ MOST_SEEDS, FRESH_SEEDS, MOST_TRAILS = 24, 4, 12
 LINKS_OF_FRESH, LINKS_OF_OLDER, SUCCESSORS_OF_FRESH = 32, 8, 16
 NEAR_SEEDS, NEAR_BEFORE, NEAR_AFTER = 3, 2, 3
 VOTED_CANDIDATES, CANDIDATES = 48, 96
+# Loops of these constant lengths become a few vector instructions.
+CODE_BLOCK, SEED_LANES = 16, 32
 _MOST_VOTES = 1 + MOST_SEEDS * LINKS_OF_OLDER + FRESH_SEEDS * (LINKS_OF_FRESH + SUCCESSORS_OF_FRESH)
 _MOST_VOTES += NEAR_SEEDS * VISITORS * (NEAR_BEFORE + 1 + NEAR_AFTER)
 _MOST_TALLIES = _MOST_VOTES + MOST_TRAILS * LONGEST + CANDIDATES
@@ -56,6 +58,10 @@ SHEET = np.dtype(
         ("features", "f4", (OF_CANDIDATE, CANDIDATES)),
         ("units", "f4", (UNITS, CANDIDATES)),
         ("scores", "f4", (CANDIDATES,)),
+        ("slopes", "f4", (OF_SEEDS, CANDIDATES)),
+        ("keys", "i4", (CANDIDATES,)),
+        ("ranks", "u4", (CANDIDATES,)),
+        ("order", "i4", (CANDIDATES,)),  # places, by score
         ("candidates", "u4", (CANDIDATES,)),  # their tallies
         ("rows", "u4", (CANDIDATES,)),
         ("totals", "f4", (_MOST_TALLIES,)),
@@ -65,8 +71,9 @@ SHEET = np.dtype(
         ("beside", "u4", (VISITORS * (NEAR_BEFORE + 1 + NEAR_AFTER),)),  # tallies near one seed
         ("of_reader", "f4", (OF_ALL - OF_CANDIDATE,)),
         ("pulls", "f4", (CHANNELS,)),
-        ("worth", "f4", (OF_SEEDS,)),
+        ("worth", "f4", (CHANNELS,)),
         ("credits", "f4", (MOST_SEEDS,)),
+        ("agreements", "f4", (SEED_LANES,)),
         ("count", "i4"),  # of the candidates
         ("free", "i4"),  # the first unused tally
     ]
@@ -95,7 +102,8 @@ class Desk(NamedTuple):
     seen: Array
     seeds: Array
     recent_mean: Array
-    taste: Array  # the seeds' codes of views, added up
+    codes: Array  # the seeds' codes of views: by block, number in the block, and seed
+    tastes: Array  # those codes added up, for the whole history and for its latest views
     says: Array
     tallies: Array
     votes: Array
@@ -109,7 +117,8 @@ class Desk(NamedTuple):
             seen=np.zeros(2**14, np.uint64),  # twice the entries of the longest history
             seeds=np.zeros(seeds, SEED),
             recent_mean=np.zeros(dimensions, np.float32),
-            taste=np.zeros(dimensions // 2, np.float32),
+            codes=np.zeros((-(dimensions // 2 // -CODE_BLOCK), CODE_BLOCK, SEED_LANES), np.float32),
+            tastes=np.zeros((2, dimensions // 2), np.float32),
             says=np.zeros(MOST_SEEDS, SAY),
             tallies=np.zeros(_MOST_TALLIES, TALLY),
             votes=np.zeros(_MOST_VOTES, VOTE),

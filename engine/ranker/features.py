@@ -7,32 +7,38 @@ from encoder.encoding import BYTE_LENGTH
 from encoder.prefetch import prefetch
 from engine.arrays import Array
 from engine.live.activity import FIRST_PULSE, FIRST_TICK, LAST_TICK, PULSE_HALF_LIVES, TREND
-from engine.ranker.desk import CANDIDATES, Desk, World
+from engine.ranker.desk import CANDIDATES, CODE_BLOCK, Desk, World
 from engine.ranker.signals import (
     AGE,
     CHANNELS,
     IDLE,
     NEAR_BY_CONTENT,
     PULSES,
-    READERS,
     TASTE,
+    TASTE_LATELY,
     TRENDING,
 )
 
 # Added to each sum of votes before its logarithm. Smaller sums are noise.
 FEW_VOTES = np.float32(0.003)
-PER_BYTE_PRODUCT = np.float32(BYTE_LENGTH**-2)
+_PER_BYTE_PRODUCT = np.float32(BYTE_LENGTH**-2)
 _FAINTEST = -6.0
 _SITTING_MILLISECONDS = 6 * 3600 * 1000
 
 
 @compiled_lean
-def find_taste(embeddings: Array, seeds: Array, says: Array, taste: Array) -> None:
-    taste[:] = 0
+def find_tastes(embeddings: Array, seeds: Array, desk: Desk) -> None:
+    always, lately = desk.tastes[0], desk.tastes[1]
+    always[:] = lately[:] = 0
     for back, seed in enumerate(seeds):
-        code, share = embeddings[seed["row"]], says[back]["taste"] * PER_BYTE_PRODUCT
-        for step in range(len(taste)):
-            taste[step] += share * code[step]
+        code, say = embeddings[seed["row"]], desk.says[back]
+        share, late_share = say["taste"] * _PER_BYTE_PRODUCT, say["lately"] * _PER_BYTE_PRODUCT
+        for step in range(len(always)):
+            always[step] += share * np.float32(code[step])
+            lately[step] += late_share * np.float32(code[step])
+        for step in range(len(always)):
+            value = np.float32(code[step]) * _PER_BYTE_PRODUCT
+            desk.codes[step // CODE_BLOCK, step % CODE_BLOCK, back] = value
 
 
 @compiled_lean
@@ -45,9 +51,9 @@ def describe_candidates(world: World, desk: Desk) -> None:
     _describe_activity(
         world.rule.table, world.levels, min_readers, world.tick, world.trend_now, sheet
     )
-    _describe_embeddings(world.embeddings, desk.taste, desk.recent_mean, sheet)
+    _describe_embeddings(world.embeddings, desk.tastes, desk.recent_mean, sheet)
     features = sheet["features"]
-    for first, end in ((0, CHANNELS), (READERS, PULSES)):
+    for first, end in ((0, CHANNELS), (AGE, PULSES)):
         for feature in range(first, end):
             for place in range(CANDIDATES):
                 features[feature, place] = _log2(features[feature, place])
@@ -92,7 +98,6 @@ def _describe_activity(
         row = sheet["rows"][place]
         readers, own = table[row]["readers"], levels[row]
         unread = 0.0 if readers >= min_readers else -np.inf
-        features[READERS, place] = 1 + max(readers + unread, 0.0)
         features[AGE, place] = _age(own[FIRST_TICK] + unread, tick)
         features[IDLE, place] = 1 + min(tick - (own[LAST_TICK] + unread), 2.0**16)
         for pulse in range(len(PULSE_HALF_LIVES)):
@@ -103,21 +108,19 @@ def _describe_activity(
 
 @compiled_lean
 def _describe_embeddings(
-    embeddings: Array, taste: Array, recent_mean: Array, sheet: np.void
+    embeddings: Array, tastes: Array, recent_mean: Array, sheet: np.void
 ) -> None:
-    """The autoencoder's score for each candidate, and equation 7 for its content."""
-    half = np.uint64(len(recent_mean) // 2)
+    """The autoencoder's scores for each candidate, and equation 7 for its content."""
+    half, features = np.uint64(len(recent_mean) // 2), sheet["features"]
     for place in range(sheet["count"]):
-        embedding, by_views, by_content = (
-            embeddings[sheet["rows"][place]],
-            np.float32(0),
-            np.float32(0),
-        )
+        embedding = embeddings[sheet["rows"][place]]
+        always = lately = by_content = np.float32(0)
         for step in range(half):
-            by_views += embedding[step] * taste[step]
+            always += embedding[step] * tastes[0, step]
+            lately += embedding[step] * tastes[1, step]
             by_content += embedding[half + step] * recent_mean[half + step]
-        sheet["features"][TASTE, place] = by_views
-        sheet["features"][NEAR_BY_CONTENT, place] = by_content
+        features[TASTE, place], features[TASTE_LATELY, place] = always, lately
+        features[NEAR_BY_CONTENT, place] = by_content
 
 
 @compiled_lean

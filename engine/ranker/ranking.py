@@ -4,22 +4,22 @@ import numpy as np
 
 from encoder.compiled import compiled_lean
 from encoder.network import UNITS, Network
-from engine.arrays import NO_ROW, Array
-from engine.ranker.candidates import add_popular, bracket, choose_voted, has_only_content
+from engine.arrays import Array
+from engine.ranker.candidates import add_popular, choose_voted, has_only_content
 from engine.ranker.desk import CANDIDATES, Desk, World
-from engine.ranker.features import describe_candidates, describe_reader, find_taste
-from engine.ranker.reasons import most_helpful_seed
+from engine.ranker.features import describe_candidates, describe_reader, find_tastes
+from engine.ranker.reasons import name_reasons
 from engine.ranker.signals import (
     OF_ALL,
     OF_CANDIDATE,
     Ranker,
 )
-from engine.ranker.tallies import clear
+from engine.ranker.tallies import ZERO, clear
 from engine.ranker.voting import gather_votes
-from engine.showing import Rule, offer
+from engine.showing import Rule, is_contender, offer
 
-# Scores are logarithms of odds, and in practice lie well within this of each other.
-_SPAN = np.float32(64)
+# Scores are logarithms of odds. They are ordered as whole numbers of small steps.
+_STEPS, _MOST_STEPS = np.float32(2**12), 2**22
 
 
 @compiled_lean
@@ -41,7 +41,7 @@ def prepare(
     # A ranker taught by views would bury patents that nobody has read under the popular ones.
     if not has_only_content(desk):
         add_popular(world, desk, list_number)
-    find_taste(world.embeddings, seeds, desk.says, desk.taste)
+    find_tastes(world.embeddings, seeds, desk)
     describe_candidates(world, desk)
     describe_reader(world, desk.sheets[0], seeds, entries)
     return len(seeds)
@@ -57,9 +57,8 @@ def rank(
     best = picks[0]["score"]
     for pick in picks[:count]:
         pick["score"] = np.exp(pick["score"] - best)
-        pick["candidate"] = place = pick["because"]
-        seed = most_helpful_seed(world, network, desk, seeds, place)
-        pick["because"] = NO_ROW if seed < 0 else seeds[seed]["row"]
+        pick["candidate"] = pick["because"]
+    name_reasons(world, network, desk, seeds, picks[:count])
     clear(desk)
     return count
 
@@ -68,40 +67,48 @@ def rank(
 def run_network(network: Network, sheet: np.void) -> None:
     """Every loop has a constant length, so that the compiler can unroll and vectorise it."""
     features, scores, units = sheet["features"], sheet["scores"], sheet["units"]
-    _weighted_sums(network.linear, np.float32(0), features, scores)
     for unit in range(UNITS):
-        weights, bias, sign = network.hidden[unit], network.biases[unit], network.signs[unit]
+        weights, bias = network.hidden[unit], network.biases[unit]
         for feature in range(OF_CANDIDATE, OF_ALL):
             bias += weights[feature] * sheet["of_reader"][feature - OF_CANDIDATE]
-        _weighted_sums(weights, bias, features, units[unit])
         for place in range(CANDIDATES):
-            scores[place] += sign * max(units[unit, place], np.float32(0))
-
-
-@compiled_lean
-def _weighted_sums(weights: Array, bias: np.float32, features: Array, sums: Array) -> None:
+            total = bias
+            for feature in range(OF_CANDIDATE):
+                total += weights[feature] * features[feature, place]
+            units[unit, place] = total
     for place in range(CANDIDATES):
-        total = bias
+        total = ZERO
         for feature in range(OF_CANDIDATE):
-            total += weights[feature] * features[feature, place]
-        sums[place] = total
+            total += network.linear[feature] * features[feature, place]
+        for unit in range(UNITS):
+            total += network.signs[unit] * max(units[unit, place], ZERO)
+        scores[place] = total
 
 
 @compiled_lean
 def _pick_best(rule: Rule, sheet: np.void, list_number: int, picks: Array) -> int:
-    """Offer the likely winners first, and the others only if the list is still short."""
-    scores, shifted = sheet["scores"][: sheet["count"]], sheet["totals"][: sheet["count"]]
-    best = np.float32(-np.inf)
-    for score in scores:
-        best = max(best, score)
-    for place in range(len(scores)):
-        shifted[place] = scores[place] - best + 2 * _SPAN
-    low = bracket(shifted, len(picks), _SPAN, 2 * _SPAN)[0]
+    """Offered in order, a pick moves no other, and the rest fail the quick test."""
+    _order_by_score(sheet)
     count = 0
-    for is_likely in (True, False):
-        for place in range(len(scores) if count < len(picks) else 0):
-            if (shifted[place] >= low) == is_likely:
-                # For now, `because` holds the candidate's place.
-                row, score = sheet["rows"][place], np.float64(scores[place])
-                count = offer(rule, list_number, picks, count, row, score, place)
+    for place in sheet["order"][: sheet["count"]]:
+        score = np.float64(sheet["scores"][place])
+        if is_contender(picks, count, score):
+            # For now, `because` holds the candidate's place.
+            count = offer(rule, list_number, picks, count, sheet["rows"][place], score, place)
     return count
+
+
+@compiled_lean
+def _order_by_score(sheet: np.void) -> None:
+    """Best first, but for near ties. Counting needs no branch, so it is quicker than a sort."""
+    keys, ranks = sheet["keys"], sheet["ranks"]
+    for place in range(CANDIDATES):
+        steps = np.int32(min(max(sheet["scores"][place] * _STEPS, -_MOST_STEPS), _MOST_STEPS))
+        keys[place] = (steps if place < sheet["count"] else -2 * _MOST_STEPS) * CANDIDATES + place
+    for place in range(CANDIDATES):
+        rank = np.int32(0)
+        for other in range(CANDIDATES):
+            rank = np.int32(rank + (keys[other] > keys[place]))
+        ranks[place] = rank
+    for place in range(CANDIDATES):
+        sheet["order"][ranks[place]] = place

@@ -26,15 +26,15 @@ FEATURES = (
     Feature("on similar trails", "trails", 0.15),
     Feature("on trails that cover the history", "trails", 0.1),
     Feature("near the latest views on trails", "trails", 0.1),
-    Feature("to the reader's taste", "embeddings", 1.0),
-    Feature("readers", "popularity", 0.1),
+    Feature("to the reader's taste", "embeddings", 0.7),
+    Feature("to the taste of the latest views", "embeddings", 0.3),
     Feature("views of others since its first", "trend", 0),
     Feature("views of others since its last", "trend", 0),
     Feature("pulse over 16 views", "trend", 0),
     Feature("pulse over 128 views", "trend", 0),
     Feature("pulse over 1,024 views", "trend", 0.05),
     Feature("pulse over 8,192 views", "trend", 0),
-    Feature("trend", "trend", 0.2),
+    Feature("trend", "trend", 0.3),
     Feature("near the recent window, by content", "embeddings", 0.5),
     Feature("length of the history", "reader", 0),
     Feature("time between the last two views", "reader", 0),
@@ -45,9 +45,9 @@ FEATURES = (
 )
 COVIEW, COVIEW_LATELY, FOLLOW_LATELY, FOLLOW_LAST, CONTENT, CONTENT_LATELY = range(6)
 TRAIL_MATCH, TRAIL_COVER, TRAIL_NEAR = range(6, 9)
-TASTE, READERS, AGE, IDLE, PULSES, TRENDING, NEAR_BY_CONTENT = 9, 10, 11, 12, 13, 17, 18
+TASTE, TASTE_LATELY, AGE, IDLE, PULSES, TRENDING, NEAR_BY_CONTENT = 9, 10, 11, 12, 13, 17, 18
 # The features before each of these are sums of votes, sums over seeds, and of the candidate.
-CHANNELS, OF_SEEDS, OF_CANDIDATE, OF_ALL = 9, 10, 19, len(FEATURES)
+CHANNELS, OF_SEEDS, OF_CANDIDATE, OF_ALL = 9, 11, 19, len(FEATURES)
 
 PRIOR = np.array([feature.prior for feature in FEATURES], np.float32)
 # More from a seed never lower a score. That is what lets `because` name the seed that added most.

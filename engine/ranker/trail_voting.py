@@ -55,7 +55,7 @@ def _nearest_trails(world: World, desk: Desk, seeds: Array, own_trail: int) -> i
             prefetch(trails, number, 1)
     for seed in seeds[:NEAR_SEEDS]:
         for number in world.trails.visitors[seed["row"], :VISITORS]:
-            prefetch(world.trails.pool, trails[number]["start"], trails[number]["length"] + 15)
+            prefetch(world.trails.pool, trails[number]["start"] + trails[number]["length"] - 17, 32)
     for back, seed in enumerate(seeds):
         ring, say = world.trails.visitors[seed["row"]], desk.says[back]["trail"]
         visits = min(ring[VISITORS], VISITORS)
@@ -152,10 +152,11 @@ def _vote_around(
 
 @compiled_lean
 def _place_in(rows: Array, row: int) -> int:
-    found = -1
-    for place in range(len(rows)):
-        found = max(found, place if rows[place] == row else -1)
-    return found
+    """From the end, since a patent remembers its latest visitors. -1 if it is not there."""
+    place = len(rows) - 1
+    while place >= 0 and rows[np.uint64(place)] != row:
+        place -= 1
+    return place
 
 
 @compiled_lean

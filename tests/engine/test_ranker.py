@@ -7,6 +7,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
+from encoder.encoding import BYTE_LENGTH
 from encoder.network import Network
 from engine.arrays import pack
 from engine.events import Event, Kind
@@ -22,6 +23,7 @@ from engine.ranker.signals import (
     OF_CANDIDATE,
     OF_SEEDS,
     TASTE,
+    TASTE_LATELY,
     Ranker,
 )
 from engine.settings import EngineSettings
@@ -96,6 +98,31 @@ def test_because_may_be_a_seed_whose_code_alone_lifts_the_patent():
         agreements = codes[replay.index.find(seeds)] @ codes[replay.index.find([each.patent])[0]]
         assert each.because == seeds[agreements.argmax()]
     assert {each.because for each in explained} == set(seeds)
+
+
+def test_because_is_never_a_seed_that_lowers_the_score():
+    index = trained(visits(1200), Ranker.untuned())[0].index
+
+    def reason():
+        return next(e.because for e in explain(index, history("p10"), size=96) if e.patent == "p11")
+
+    assert reason() == "p10"
+    seed, voted = index.find(["p10", "p11"])
+    index.embeddings[seed, :32], index.embeddings[voted, :32] = 22, -22
+    index.ranker.network.linear[TASTE] = 20
+    assert reason() is None
+
+
+@pytest.mark.parametrize("size", [4, 38, 130])
+def test_taste_matches_a_plain_reference_at_any_embedding_size(size):
+    index = trained(visits(300), Ranker.untuned(), embedding_size=size)[0].index
+    seeds = ["p150", "p90", "p10"]
+    last = step(index, history(*seeds[::-1]), [[]]).lists.picks[0, -1]["candidate"]
+    sheet, codes = index.desk.sheets[0], index.embeddings[:, : size // 2] / BYTE_LENGTH
+    agreements = codes[sheet["rows"][: sheet["count"]]] @ codes[index.find(seeds)].T
+    lately = sheet["features"][TASTE_LATELY, : sheet["count"]]
+    assert lately.any() and lately == pytest.approx(agreements @ [1, 0.7, 0.49], abs=1e-4)
+    assert sheet["agreements"][:3] == pytest.approx(agreements[last], abs=1e-4)
 
 
 def test_a_save_outweighs_a_view(index):
@@ -200,7 +227,7 @@ def test_one_readers_coview_leaves_no_mark_on_any_feature_of_the_pair():
         assert signals["y"][signal] == pytest.approx(stranger[signal], abs=1e-6)
     sheet = replay.index.desk.sheets[0]
     place = sheet["rows"].tolist().index(replay.index.find(["y"])[0])
-    assert sheet["features"][TASTE, place] == 0
+    assert not sheet["features"][[TASTE, TASTE_LATELY], place].any()
 
 
 def test_a_muted_signal_has_no_part_in_any_score():
