@@ -20,7 +20,7 @@ from engine.ranker.signals import (
 )
 
 # Added to each sum of votes before its logarithm. Smaller sums are noise.
-FEW_VOTES = np.float32(0.003)
+_FEW_VOTES = np.float32(0.003)
 _PER_BYTE_PRODUCT = np.float32(BYTE_LENGTH**-2)
 _FAINTEST = -6.0
 _SITTING_MILLISECONDS = 6 * 3600 * 1000
@@ -80,12 +80,18 @@ def describe_reader(world: World, sheet: np.void, seeds: Array, entries: int) ->
 
 
 @compiled_lean
+def unvoted() -> np.floating:
+    """A channel's feature where it has no votes."""
+    return _log2(float(_FEW_VOTES))
+
+
+@compiled_lean
 def _describe_votes(tallies: Array, sheet: np.void) -> None:
     for place in range(sheet["count"]):
         tally = tallies[sheet["candidates"][place]]
         sheet["rows"][place] = tally["row"]
         for channel in range(CHANNELS):
-            sheet["features"][channel, place] = tally["sums"][channel] + FEW_VOTES
+            sheet["features"][channel, place] = tally["sums"][channel] + _FEW_VOTES
 
 
 @compiled_lean

@@ -7,7 +7,7 @@ from encoder.compiled import compiled_lean
 from encoder.network import UNITS, Network
 from engine.arrays import NO_ROW, Array
 from engine.ranker.desk import CANDIDATES, CODE_BLOCK, SEED_LANES, Desk, World
-from engine.ranker.features import FEW_VOTES
+from engine.ranker.features import unvoted
 from engine.ranker.signals import (
     CHANNELS,
     CONTENT,
@@ -27,6 +27,7 @@ from engine.ranker.trail_voting import is_witnessed
 
 # Any two codes agree a little by chance, so a seed with no vote must raise the odds by a tenth.
 _LEAST_BY_TASTE = np.float32(0.1)
+_LEAST_SUM = np.float32(1e-9)
 
 
 @compiled_lean
@@ -61,8 +62,9 @@ def _find_slopes(network: Network, sheet: np.void) -> None:
 @compiled_lean
 def _credit_votes(votes: Array, says: Array, tally: np.void, sheet: np.void, place: int) -> None:
     worth, credits = sheet["worth"], sheet["credits"]
-    for channel in range(CHANNELS):  # The features are logarithms of the votes.
-        worth[channel] = sheet["slopes"][channel, place] / (tally["sums"][channel] + FEW_VOTES)
+    for channel in range(CHANNELS):  # Its votes share all that it adds to the score.
+        added = sheet["slopes"][channel, place] * (sheet["features"][channel, place] - unvoted())
+        worth[channel] = added / max(tally["sums"][channel], _LEAST_SUM)
     credits[:] = 0
     number = tally["last_vote"]
     while number:
