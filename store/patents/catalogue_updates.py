@@ -13,6 +13,8 @@ from store.patents.redis_catalogue import RedisCatalogue, decode_record, pages
 # How many changed ids a process can catch up on, one by one.
 REMEMBERED_CHANGES = 300_000
 
+# More would hold up the workers.
+_A_SCRIPT = 200
 _SET_IF_UNCHANGED = """
 local conflicts = {}
 for place, key in ipairs(KEYS) do
@@ -65,8 +67,9 @@ def update(store: Store, updates: Sequence[Update]) -> None:
         changed = [change for change in changes if is_resumed or change[1] != change[2]]
         names = {patent for patent, _, _ in changed}
         names.update(name for _, old, new in changed for name in aliases(old) | aliases(new))
-        if names:
-            store.run(_ANNOUNCE, [store.keys.state, store.keys.changes], sorted(names))
+        ordered, keys = sorted(names), [store.keys.state, store.keys.changes]
+        for at in range(0, len(ordered), _A_SCRIPT):
+            store.run(_ANNOUNCE, keys, ordered[at : at + _A_SCRIPT])
         store.redis.srem(store.keys.unannounced, *page)
 
 
@@ -88,7 +91,7 @@ def rewrite(
         if before_writing:
             before_writing(changes)
         keys = list(map(store.keys.patent, patents))
-        replies = store.run_split(_SET_IF_UNCHANGED, keys, values, items=len(keys))
+        replies = store.run_split(_SET_IF_UNCHANGED, keys, values, items=len(keys), most=_A_SCRIPT)
         conflicts = {places[at] for places, reply in replies for at in reply}
         done += [each for place, each in enumerate(changes) if place not in conflicts]
         patents = [patents[place] for place in conflicts]
