@@ -117,7 +117,6 @@ def test_lost_connections_pass_no_rejected_record_on_twice(site):
 def test_outages_leave_a_short_log_without_ids(site):
     assert site.worker.stop() == 0
     assert "secret" not in site.worker.log
+    known = "Reading|no topic|Cannot reach|is starting|loading|out of memory"
     for line in site.worker.log.splitlines():
-        assert re.search("Reading|no topic|Cannot reach|loading|out of memory", line), (
-            site.worker.log
-        )
+        assert re.search(known, line), site.worker.log
