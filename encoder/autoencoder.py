@@ -25,12 +25,16 @@ _LEARNING_RATE = 0.04
 _INITIAL_SPREAD = 0.01
 
 
-def hidden_code(ends: Tensor, columns: Tensor, values: Tensor, v: Tensor, mu: Tensor) -> Tensor:
-    """The inner part of equation 5, sigmoid(V r + mu), for CSR rows r. `v` is V transposed."""
-    sums = functional.embedding_bag(
+def weighted_sums(ends: Tensor, columns: Tensor, values: Tensor, v: Tensor) -> Tensor:
+    """V r, for CSR rows r. `v` is V transposed."""
+    return functional.embedding_bag(
         columns, v, ends, mode="sum", per_sample_weights=values, include_last_offset=True
     )
-    return torch.sigmoid(sums + mu)
+
+
+def hidden_code(ends: Tensor, columns: Tensor, values: Tensor, v: Tensor, mu: Tensor) -> Tensor:
+    """The inner part of equation 5, sigmoid(V r + mu)."""
+    return torch.sigmoid(weighted_sums(ends, columns, values, v) + mu)
 
 
 def reconstruction(codes: Tensor, w: Tensor, b: Tensor) -> Tensor:

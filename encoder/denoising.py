@@ -9,10 +9,10 @@ import math
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from encoder.adagrad import Table, on_device
 from encoder.arrays import Floats, Offsets
+from encoder.autoencoder import weighted_sums
 from encoder.company import Company, Lesson, lesson_from
 from encoder.progress import Progress
 from encoder.settings import EncoderSettings
@@ -76,14 +76,7 @@ def _learn(table: Table, lesson: Lesson, penalties: Floats) -> None:
     used, viewed = on_device(lesson.used), on_device(lesson.viewed.ravel())
     ends, columns, values = (on_device(np.asarray(part)) for part in lesson.company)
     weights = table.read(used)
-    codes = functional.embedding_bag(
-        columns,
-        weights,
-        ends.int(),
-        mode="sum",
-        per_sample_weights=values,
-        include_last_offset=True,
-    )
+    codes = weighted_sums(ends.int(), columns, values, weights)
     wanted, shape = weights.index_select(0, viewed), (*lesson.viewed.shape, -1)
     shares = on_device(penalties[lesson.used[lesson.viewed.ravel()]])
     loss = restoring_error(codes.view(shape), wanted.view(shape), on_device(lesson.is_own))

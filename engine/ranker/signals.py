@@ -50,7 +50,7 @@ TASTE, TASTE_LATELY, AGE, IDLE, PULSES, TRENDING, NEAR_BY_CONTENT = 9, 10, 11, 1
 CHANNELS, OF_SEEDS, OF_CANDIDATE, OF_ALL = 9, 11, 19, len(FEATURES)
 
 PRIOR = np.array([feature.prior for feature in FEATURES], np.float32)
-# More from a seed never lower a score. That is what lets `because` name the seed that added most.
+# More from a seed never lowers a score. That lets `because` name the seed that added most.
 RISING = np.arange(OF_ALL) < OF_SEEDS
 _FADE = 0.7
 
